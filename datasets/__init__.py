@@ -1,0 +1,1 @@
+"""Segments, label and result formats, benchmark adapters, video reading and the generated sample."""

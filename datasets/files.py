@@ -1,0 +1,151 @@
+"""Reading with limits, writing without half-written files, and finding files by name."""
+
+import gzip
+import hashlib
+import json
+import os
+import re
+import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from .errors import InputError
+
+T = TypeVar("T")
+PathLike = str | os.PathLike[str]
+
+MAX_BYTES = 2 << 30
+"""The largest label or result file, packed or unpacked: about 20 million detections."""
+
+
+def read_bytes(path: Path) -> bytes:
+    """The file's content, unpacked if its name ends in .gz."""
+    too_large = InputError(f"{path} holds more than {MAX_BYTES / 2**30:g} GiB, the limit. Keep fewer rows a video.")
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise too_large
+        if path.suffix.lower() != ".gz":
+            return path.read_bytes()
+        parts: list[bytes] = []
+        with gzip.open(path) as stream:
+            while part := stream.read(1 << 24):
+                parts.append(part)
+                if sum(map(len, parts)) > MAX_BYTES:
+                    raise too_large
+        return b"".join(parts)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is not a whole gzip file ({error}). Copy or pack it again.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def read_text(path: Path) -> str:
+    """The file as Unicode text."""
+    raw = read_bytes(path)
+    try:
+        return raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save it as CSV or text in UTF-8.") from None
+
+
+def is_json(text: str) -> bool:
+    """Whether the text opens as a JSON object or list does."""
+    return re.match(r'\s*(\{\s*(["}]|$)|\[\s*["{\[\]\d])', text) is not None
+
+
+def parse_json(path: Path, text: str | msgspec.Raw, kind: type[T], place: str = "") -> T:
+    """Decode typed JSON. Numbers may be quoted. `place` says where in the file a fragment stands."""
+    try:
+        return msgspec.json.decode(text, type=kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path}{place}: {error}. See docs/formats.md for the layout.") from None
+    except msgspec.DecodeError as error:
+        raw = text.encode() if isinstance(text, str) else bytes(text)
+        found = re.search(r"byte (\d+)", str(error))
+        at = int(found[1]) if found else len(raw)
+        line = raw.count(b"\n", 0, at) + 1
+        near = raw[max(at - 40, 0) : at + 20].decode(errors="replace")
+        if not found:
+            cause = "the JSON is cut off. Write or copy it again"
+        elif raw.startswith((b"NaN", b"Infinity"), at):
+            keys = re.findall(rb'"([^"]*)"\s*:\s*\[\s*\{', raw[:at])
+            owner = f" under {keys[-1].decode()!r}" if keys else ""
+            cause = f"a value{owner} is NaN or infinite. Every time and score must be a finite number"
+        else:
+            cause = "this is not valid JSON. Mend it there"
+        raise InputError(f"{path}, line {line}, near {near!r}: {cause}.") from None
+
+
+def read_json(path: Path, kind: type[T]) -> T:
+    """Read a typed JSON file."""
+    return parse_json(path, read_text(path), kind)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a scratch path that becomes `path`, whole and on the disk, only if the block succeeds."""
+    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        with scratch.open("rb+") as stream:
+            os.fsync(stream.fileno())
+        scratch.replace(path)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror or error}. Nothing was lost: mend that and repeat the command."
+        ) from None
+    finally:
+        if scratch.exists():
+            scratch.unlink()
+
+
+def write(path: Path, content: bytes | str) -> None:
+    """Write a file atomically."""
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def write_json(path: Path, value: object) -> None:
+    """Write indented JSON atomically."""
+    write(path, msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n")
+
+
+def find(root: Path, pattern: str) -> list[Path]:
+    """The files at any depth, through links too, whose whole name matches in any letter case."""
+    if not root.is_dir():
+        raise InputError(f"{root} is not a folder. Check the path.")
+    wanted = re.compile(pattern, re.IGNORECASE)
+    found: list[Path] = []
+    visited: set[str] = set()
+    for folder, children, names in os.walk(root, followlinks=True):
+        real = os.path.realpath(folder)
+        children[:] = [] if real in visited else sorted(name for name in children if not name.startswith("."))
+        if real not in visited:
+            found += [Path(folder, name) for name in sorted(names) if name[0] != "." and wanted.fullmatch(name)]
+        visited.add(real)
+    return found
+
+
+def digest(value: Any) -> str:
+    """The SHA-256 of a value's JSON."""
+    return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()
+
+
+def fingerprint(path: Path | None) -> str:
+    """Tell videos apart by size and three 64 KiB probes. It survives a move or a copy, and costs no full read."""
+    if path is None or not os.access(path, os.R_OK):
+        return "missing"
+    size = path.stat().st_size
+    sha = hashlib.sha256(str(size).encode())
+    with path.open("rb") as stream:
+        for offset in (0, size // 2, max(size - 65536, 0)):
+            stream.seek(offset)
+            sha.update(stream.read(65536))
+    return sha.hexdigest()
