@@ -91,8 +91,9 @@ def index(path: str, out: BinaryIO) -> Index:
         final = times[-1] - times[-2] if len(times) > 1 else last * tick or step
         plain = not hidden and len(times) == len(stamps) and not first.rotation and len(container.streams.video) == 1
         edges = np.append(times, times[-1] + final) - times[0]
+        aspect = (first.width / first.height) ** (-1 if first.rotation % 180 else 1)
         reordered_blindly = container.format.name == "avi" and stream.codec_context.has_b_frames
-        return Index(edges.tolist(), float(times[0]), plain, stamped and not reordered_blindly)
+        return Index(edges.tolist(), float(times[0]), plain, stamped and not reordered_blindly, aspect)
 
 
 def _with_decord(request: Request) -> Iterator[Pixels]:
@@ -106,7 +107,7 @@ def _with_decord(request: Request) -> Iterator[Pixels]:
         yield reader.next().asnumpy()
 
 
-def _with_pyav(request: Request, frames: list[int]) -> Iterator[Pixels]:
+def _with_pyav(request: Request, frames: list[int], out: BinaryIO) -> Iterator[Pixels]:
     container, stream = _open(request.path)
     with container:
         scaler, wanted, position = VideoReformatter(), iter(frames), -1
@@ -115,12 +116,14 @@ def _with_pyav(request: Request, frames: list[int]) -> Iterator[Pixels]:
         if seeking and request.seek and stream.time_base:
             container.seek(int((request.seek - 1) / stream.time_base), stream=stream)
         try:
-            for frame in container.decode(stream):
+            for number, frame in enumerate(container.decode(stream), 1):
+                if number % 200 == 0:
+                    _send(out, ALIVE)
                 if seeking and request.seek is not None:
                     if frame.time < request.seek - 1e-4:
                         continue
                     if frame.time > request.seek + 1e-4:
-                        yield from _with_pyav(msgspec.structs.replace(request, seek=None), frames)
+                        yield from _with_pyav(msgspec.structs.replace(request, seek=None), frames, out)
                         return
                     seeking, position = False, target - 1
                 position += 1
@@ -135,7 +138,7 @@ def _with_pyav(request: Request, frames: list[int]) -> Iterator[Pixels]:
     raise Fault(f"the file is damaged: only {position + 1} of its {request.count} frames decode")
 
 
-def decode(request: Request) -> Iterator[Pixels]:
+def decode(request: Request, out: BinaryIO) -> Iterator[Pixels]:
     """The wanted frames from decord. PyAV takes over where decord is absent, fails, or counts frames differently.
 
     PyAV also does all seeking and skipping, after which decord gives wrong frames in a video of variable rate.
@@ -147,7 +150,7 @@ def decode(request: Request) -> Iterator[Pixels]:
                 yield frame
                 done += 1
     if done < len(request.frames):
-        yield from _with_pyav(request, request.frames[done:])
+        yield from _with_pyav(request, request.frames[done:], out)
 
 
 def _send(out: BinaryIO, kind: bytes, payload: bytes = b"") -> None:
@@ -164,7 +167,7 @@ def serve() -> None:
         request = msgspec.json.decode(line, type=Request)
         try:
             if request.frames:
-                frames = decode(request)
+                frames = decode(request, out)
                 while batch := list(islice(frames, _FRAMES_A_MESSAGE)):
                     _send(out, DATA, b"".join(frame.tobytes() for frame in batch))
             else:

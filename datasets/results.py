@@ -85,7 +85,9 @@ def _from_json(path: Path, text: str, kind: Any) -> Segments:
         codes.append(labels.encode([row.label for row in rows]))
     start, end = np.concatenate(spans).reshape(-1, 2).T.copy()
     video_codes = np.repeat(np.arange(len(results)), [len(part) for part in scores[1:]])
-    read = Segments(tuple(results), labels.names, video_codes, start, end, np.concatenate(codes), np.concatenate(scores))
+    read = Segments(
+        tuple(results), labels.names, video_codes, start, end, np.concatenate(codes), np.concatenate(scores)
+    )
     if not (finite := np.isfinite(start) & np.isfinite(end) & np.isfinite(read.score)).all():
         video = read.videos[video_codes[np.argmin(finite)]]
         raise InputError(f"{path}, video {video!r}: a time or a score is NaN or infinite. Give a number.")

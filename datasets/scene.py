@@ -1,13 +1,14 @@
 """Generated video in which actions differ by motion alone.
 
-A cross-shaped figure has five properties, each the sine of a phase. An action turns one phase through about two
-cycles, whatever its length; at rest the phases stay where they are. Any single frame is therefore as likely in one
-class as in another, or in the background. Drifting discs, changes of colour and flickering light are distractors.
+A figure has five moving parts, each placed by a phase. An action turns one phase through about two cycles, whatever
+its length; at rest the phases stay where they are. Any single frame is therefore as likely in one class as in another,
+or in the background. Drifting discs, the figure's strolling and flickering light are distractors.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from math import cos, pi, sin
 from pathlib import Path
 
 import av
@@ -17,7 +18,7 @@ from .files import replacing
 from .segments import Floats, Pixels
 from .truth import AMBIGUOUS
 
-CLASSES = ("Bounce", "Flap", "Pulse", "Spin", "Sway")
+CLASSES = ("Kick", "Pump", "Swell", "Twirl", "Wave")
 ACTION_SHARE = 0.3
 _LENGTHS = (32, 64, 128, 64, 256, 32, 128, 64, 512, 32, 64)
 
@@ -88,7 +89,8 @@ def render(script: Script, width: int, height: int) -> Iterator[Pixels]:
     across, down = np.linspace(0, 1, width, dtype=np.float32), np.linspace(0, 1, height, dtype=np.float32)[:, None]
     waves = [np.sin(x * across + y * down + shift) for x, y, shift in rng.uniform(-7, 7, (3, 3)).tolist()]
     backdrop = (rng.uniform(45, 85, (3, 1, 1)) + 14 * np.stack(waves)).astype(np.float32)
-    colour, light = _now_and_then(rng, script.frames, 0.08), _now_and_then(rng, script.frames, 0.25)
+    home, beside = rng.uniform(0.45, 0.55), int(rng.choice([-1, 1]))
+    stroll, light = _now_and_then(rng, script.frames, 0.03), _now_and_then(rng, script.frames, 0.25)
     drifts = [(_now_and_then(rng, script.frames, 0.04), rng.uniform(0.6, 1.6)) for _ in range(2)]
 
     def patch(x: float, y: float, radius: float) -> tuple[tuple[slice, slice, slice], Floats, Floats]:
@@ -96,23 +98,33 @@ def render(script: Script, width: int, height: int) -> Iterator[Pixels]:
         columns = slice(max(int((x - radius) * width), 0), int((x + radius) * width) + 1)
         return (slice(None), rows, columns), across[columns] - x, down[rows] - y
 
-    def paint(area: Floats, depth: Floats, shade: Floats) -> None:
-        area += np.clip(depth * height + 0.5, 0, 1) * (shade.astype(np.float32)[:, None, None] - area)
+    def paint(area: Floats, depth: Floats, colour: tuple[float, float, float]) -> None:
+        area += np.clip(depth * height + 0.5, 0, 1) * (np.array(colour, np.float32)[:, None, None] - area)
 
-    for frame, (bounce, flap, pulse, spin, sway) in enumerate(phases(script).tolist()):
+    def limb(image: Floats, x: float, y: float, angle: float, colour: tuple[float, float, float]) -> None:
+        where, dx, dy = patch(x + 0.15 * cos(angle), y + 0.15 * sin(angle), 0.17)
+        along, aside = dx * cos(angle) + dy * sin(angle), dy * cos(angle) - dx * sin(angle)
+        paint(image[where], np.minimum(0.15 - np.abs(along), 0.035 - np.abs(aside)), colour)
+
+    for frame, (kick, pump, swell, twirl, wave) in enumerate(phases(script).tolist()):
         image = backdrop.copy()
         for drift, ratio in drifts:
-            x, y = 0.5 + 0.45 * float(np.sin(drift[frame])), 0.5 + 0.45 * float(np.cos(ratio * drift[frame]))
-            where, dx, dy = patch(x, y, 0.07)
-            paint(image[where], 0.05 - np.hypot(dx, dy), np.array([150, 140, 90 * ratio]))
-        size = 0.22 + 0.07 * float(np.sin(pulse))
-        where, dx, dy = patch(0.5 + 0.22 * float(np.sin(sway)), 0.5 + 0.22 * float(np.sin(bounce)), 1.1 * size)
+            x, y = 0.5 + 0.45 * sin(drift[frame]), 0.5 + 0.45 * cos(ratio * drift[frame])
+            where, dx, dy = patch(x, y, 0.06)
+            paint(image[where], 0.04 - np.hypot(dx, dy), (150, 140, 90 * ratio))
+        x = home + 0.04 * sin(stroll[frame])
         for side in (-1, 1):
-            angle = spin / 2 + side * (0.45 + 0.3 * np.sin(flap))
-            cos, sin = float(np.cos(angle)), float(np.sin(angle))
-            depth = np.minimum(size - np.abs(dx * cos + dy * sin), 0.16 * size - np.abs(dy * cos - dx * sin))
-            paint(image[where], depth, 205 + 25 * np.sin(colour[frame] + np.array([0, 2.1, 4.2])))
-        image *= 1 + 0.05 * float(np.sin(light[frame]))
+            limb(image, x + 0.05 * side, 0.66, pi / 2 - side * (0.65 + 0.6 * sin(kick)), (70, 130, 240))
+            limb(image, x + 0.12 * side, 0.44, pi / 2 - side * (1.9 + 0.8 * sin(wave)), (240, 90, 70))
+        where, dx, dy = patch(x, 0.52, 0.2)
+        stripes = np.tanh(3 * np.sin(52 * (dx * cos(twirl / 2) + dy * sin(twirl / 2))))
+        paint(image[where], 0.19 - np.hypot(dx, dy), (25, 25, 25))
+        paint(image[where], np.minimum(0.18 - np.hypot(dx, dy), stripes / height), (235, 235, 235))
+        where, dx, dy = patch(x, 0.18, 0.18)
+        paint(image[where], 0.115 + 0.055 * sin(swell) - np.hypot(dx, dy), (240, 210, 80))
+        where, dx, dy = patch(0.5 - 0.38 * beside, 0.72, 0.3)
+        paint(image[where], np.minimum(0.07 - np.abs(dx), 0.15 + 0.11 * sin(pump) - np.abs(dy)), (70, 230, 120))
+        image *= 1 + 0.05 * sin(light[frame])
         yield image.astype(np.uint8).transpose(1, 2, 0)
 
 

@@ -137,7 +137,9 @@ class Sheet:
         if not options:
             return False
         index, separator, names = max(options, key=lambda option: len(set(option[2]) & set(known)))
-        if len(set(names) & set(known)) < 2 or (separator == _BLANKS and 2 * len(set(names) & set(known)) <= len(names)):
+        if len(set(names) & set(known)) < 2 or (
+            separator == _BLANKS and 2 * len(set(names) & set(known)) <= len(names)
+        ):
             return False
         return self._begin(lines, index + 1, separator, names)
 

@@ -84,7 +84,9 @@ class Truth:
 
     def sha256(self) -> str:
         """A hash of the labels' meaning, whatever file they came from."""
-        return digest([self.classes, sorted(self.instances.rows()), sorted(self.ambiguous.start.tolist()), self.subsets])
+        return digest(
+            [self.classes, sorted(self.instances.rows()), sorted(self.ambiguous.start.tolist()), self.subsets]
+        )
 
     def where(self, rows: Flags) -> Truth:
         """The same videos with only these spans."""

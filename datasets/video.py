@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Generator
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from queue import Empty, Queue
 
@@ -36,6 +36,7 @@ class Index(msgspec.Struct):
     origin: float
     plain: bool
     seekable: bool
+    aspect: float
 
 
 class Request(msgspec.Struct):
@@ -126,7 +127,8 @@ def _ask(path: Path, request: Request) -> Generator[bytearray, None, None]:
 class Video:
     """A video's frames at the rate in use. Frame i lasts from `edges[i]` to `edges[i + 1]` seconds.
 
-    `sources` gives each frame's number in the file. A video with no `path` has only a length.
+    `sources` gives each frame's number in the file, and `source_frames` how many of the file's frames these stand for.
+    A video with no `path` has only a length. The fields after `path` are what the decoder needs to know of the file.
     """
 
     name: str
@@ -136,6 +138,8 @@ class Video:
     path: Path | None = None
     plain: bool = False
     origin: float | None = None
+    aspect: float = 16 / 9
+    file_frames: int = 0
 
     @classmethod
     def regular(cls, name: str, frames: int, fps: float) -> Video:
@@ -169,15 +173,19 @@ class Video:
             return self
         kept = np.unique(np.searchsorted(self.edges, np.arange(0, self.duration, 1 / rate) + 1e-6, "right") - 1)
         kept = kept[kept < len(self)]
-        edges = np.append(self.edges[kept], self.duration)
-        return Video(self.name, edges, self.sources[kept], self.source_frames, self.path, self.plain, self.origin)
+        return replace(self, edges=np.append(self.edges[kept], self.duration), sources=self.sources[kept])
+
+    def head(self, frames: int) -> Video:
+        """The first frames of a video that is not resampled."""
+        frames = min(frames, len(self))
+        return replace(self, edges=self.edges[: frames + 1], sources=self.sources[:frames], source_frames=frames)
 
     def chunks(self, size: int, start: int = 0, stop: int | None = None) -> Generator[Pixels, None, None]:
         """Decode forwards, in (frames, size, size, 3) RGB chunks. Another process works a few chunks ahead."""
         assert self.path is not None
         seek = None if self.origin is None else self.origin + float(self.edges[start])
         frames = self.sources[start:stop].tolist()
-        request = Request(str(self.path.absolute()), frames, self.source_frames, size, self.plain, seek)
+        request = Request(str(self.path.absolute()), frames, self.file_frames, size, self.plain, seek)
         with closing(_ask(self.path, request)) as payloads:
             for payload in payloads:
                 yield np.frombuffer(payload, np.uint8).reshape(-1, size, size, 3)
@@ -192,4 +200,5 @@ def open_video(path: Path, name: str | None = None) -> Video:
     (payload,) = _ask(path, Request(str(path.absolute())))
     index = msgspec.json.decode(payload, type=Index)
     count, origin = len(index.edges) - 1, index.origin if index.seekable else None
-    return Video(name or path.stem, np.array(index.edges), np.arange(count), count, path, index.plain, origin)
+    edges, sources = np.array(index.edges), np.arange(count)
+    return Video(name or path.stem, edges, sources, count, path, index.plain, origin, index.aspect, count)

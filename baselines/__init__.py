@@ -1,0 +1,1 @@
+"""The methods behind one small interface: the cascade and its ablations, their recipes, and published figures."""

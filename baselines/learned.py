@@ -1,0 +1,129 @@
+"""The trained classifier and detector of one run: fitting them, loading them, and running them over video."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from tadbench.datasets.errors import InputError, UnreadableVideo
+from tadbench.datasets.files import write_json
+from tadbench.datasets.video import Video
+
+from .batches import FeatureCache, classifier_batch, detector_batch, load_pixels
+from .devices import barrier, choose_device, processes, rank, share
+from .engines import Engine, Pass
+from .method import Progress, TrainingSet
+from .networks import Classifier, Detector, detection_loss, normalise
+from .pool import Piece, Pool, cut_into_pieces, noted_unreadable
+from .recipe import Recipe, Schedule
+from .training import Task, train
+from .weights import load_imagenet, load_into, save_tensors
+from .windows import GRAIN
+
+
+class LearnedNetworks:
+    """Both networks. They start untrained, as `seed` initialises them."""
+
+    def __init__(self, recipe: Recipe, classes: Sequence[str], seed: int = 0) -> None:
+        self.recipe, self.classes, self.device = recipe, classes, choose_device(recipe.device)
+        torch.manual_seed(seed)
+        self.classifier, self.detector = Classifier(recipe.classifier), Detector(len(classes), recipe.detector)
+        self._fitted: set[str] = set()
+
+    @cached_property
+    def engine(self) -> Engine:
+        """The networks, prepared for inference."""
+        return Engine(self.recipe, self.classifier, self.detector, self.device)
+
+    @contextmanager
+    def read(self, video: Video, memory: int) -> Iterator[Pass]:
+        """Start a pass over a video."""
+        with closing(video.chunks(self.recipe.frames.size)) as chunks:
+            yield Pass(self.engine, video, chunks, memory)
+            for _ in chunks:  # Damage in the last frames must show, whether or not they were needed.
+                pass
+
+    def load(self, folder: Path, names: Sequence[str] = ("classifier", "detector")) -> None:
+        """Load trained weights."""
+        for name in names:
+            load_into(getattr(self, name), folder / f"{name}.safetensors")
+        self.__dict__.pop("engine", None)
+
+    def fit(self, training: TrainingSet, folder: Path, progress: Progress, *, detector: bool = True) -> None:
+        """Train each network that has no weights in `folder` yet, then load them all from there."""
+        names = [name for name in ("classifier", "detector")[: 1 + detector] if name not in self._fitted]
+        missing = [name for name in names if not (folder / f"{name}.safetensors").exists()]
+        barrier()
+        if "detector" in missing:
+            load_imagenet(self.detector.trunk, self.recipe.detector.weights)
+        for name in missing:
+            if (batch := getattr(self.recipe, name).batch) % processes():
+                raise InputError(f"{processes()} processes cannot share the {name}'s batch of {batch} evenly.")
+        pieces = cut_into_pieces(training, self.recipe, folder, progress) if missing else []
+        for name in missing:
+            with self.task(name, pieces, training, folder, progress) as task:
+                self._train(task, training.seed, folder, progress)
+        if names:
+            self.load(folder, names)
+        self._fitted.update(names)
+        training.unreadable.update(noted_unreadable(folder))
+
+    def _train(self, task: Task, seed: int, folder: Path, progress: Progress) -> None:
+        def advance(step: int) -> None:
+            progress(f"Training the {task.name}", step, task.schedule.steps)
+
+        checkpoint = folder / f"{task.name}.checkpoint.safetensors"
+        history = train(task, self.recipe, self.device, checkpoint, seed, advance)
+        if rank() == 0:
+            write_json(folder / f"{task.name}.training.json", history)
+            save_tensors(folder / f"{task.name}.safetensors", getattr(self, task.name).state_dict())
+            checkpoint.unlink(missing_ok=True)
+        barrier()
+
+    @contextmanager
+    def task(
+        self, name: str, pieces: Sequence[Piece], training: TrainingSet, folder: Path, progress: Progress
+    ) -> Iterator[Task]:
+        """What the classifier or the detector learns from, and by which loss."""
+        recipe, settings = self.recipe, self.recipe.detector
+        schedule: Schedule = getattr(recipe, name)
+        network: nn.Module = getattr(self, name)
+        size, grain = (recipe.classifier.size, 1) if name == "classifier" else (recipe.frames.size, GRAIN)
+        load: Callable[[Piece], Tensor] = lambda piece: load_pixels(piece, recipe, size, grain)  # noqa: E731
+        frame_bytes = 3 * size**2
+        if name == "detector" and settings.frozen:
+            cache = FeatureCache(training.cache, self.detector.trunk, recipe, self.device)
+            network, load, frame_bytes = (
+                self.detector.head,
+                cache.load,
+                2 * settings.views * self.detector.trunk.channels,
+            )
+            own = share(pieces) if schedule.steps else []
+            for done, piece in enumerate(own):
+                progress("Caching the trunk's features", done, len(own))
+                with suppress(UnreadableVideo):  # The pool meets the same fault, and notes it.
+                    cache.load(piece)
+                progress("Caching the trunk's features", done + 1, len(own))
+            barrier()
+        fitting = (recipe.training.memory_mb << 20) * grain // frame_bytes
+        batch, loss = (classifier_batch, _classifier_loss) if name == "classifier" else (detector_batch, self._loss)
+        with closing(Pool(pieces, load, fitting, schedule.steps * schedule.batch, training.seed, folder)) as pool:
+
+            def draw(step: int) -> list[Tensor]:
+                return batch(pool.at(step / schedule.steps), recipe, [training.seed, step])
+
+            yield Task(name, network, schedule, draw, loss)
+
+    def _loss(self, network: nn.Module, batch: Sequence[Tensor]) -> Tensor:
+        inputs, seconds, action, classes, distances, certain = batch
+        outputs = network(inputs.float() if self.recipe.detector.frozen else normalise(inputs), seconds)
+        return detection_loss(outputs, action, classes, distances, certain, self.recipe.detector)
+
+
+def _classifier_loss(network: nn.Module, batch: Sequence[Tensor]) -> Tensor:
+    return nn.functional.cross_entropy(network(normalise(batch[0]).contiguous()), batch[1])

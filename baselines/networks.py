@@ -1,0 +1,199 @@
+"""The two networks, and the detector's loss. Layers have the names of the ImageNet checkpoints."""
+
+import copy
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from . import recipe
+
+Network = TypeVar("Network", bound=nn.Module)
+_LOG_SECONDS = torch.arange(-2, 10, 0.5)
+
+
+class Prediction(NamedTuple):
+    """Logits of the action (B, S) and of the classes (B, S, C), and distances (B, S, 2) in sampling steps."""
+
+    action: Tensor
+    classes: Tensor
+    by_length: Tensor
+    distances: Tensor
+
+
+def resize(frames: Tensor, size: int) -> Tensor:
+    """(N, H, W, 3) bytes at another size."""
+    if frames.shape[1:3] == (size, size):
+        return frames
+    resized = functional.interpolate(frames.permute(0, 3, 1, 2), (size, size), mode="bilinear", antialias=True)
+    return resized.permute(0, 2, 3, 1)
+
+
+def normalise(frames: Tensor) -> Tensor:
+    """From (..., H, W, 3) pixels of 0 to 255 to (..., 3, H, W) floats, by ImageNet's means and deviations."""
+    # Repeated along a row, so that the arithmetic runs over rows and not over three values at a time.
+    mean = torch.tensor([123.675, 116.28, 103.53], device=frames.device).repeat(frames.shape[-2])
+    deviation = torch.tensor([58.395, 57.12, 57.375], device=frames.device).repeat(frames.shape[-2])
+    return (frames.flatten(-2).float() - mean).div_(deviation).view(frames.shape).movedim(-1, -3)
+
+
+class BasicBlock3d(nn.Module):
+    """Two 3x3x3 convolutions, with a projection shortcut where the shape changes."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__()
+        self.conv1, self.bn1 = nn.Conv3d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm3d(outputs)
+        self.conv2, self.bn2 = nn.Conv3d(outputs, outputs, 3, 1, 1, bias=False), nn.BatchNorm3d(outputs)
+        projection = [nn.Conv3d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm3d(outputs)] if stride > 1 else []
+        self.downsample = nn.Sequential(*projection)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
+        return y.add_(self.downsample(x)).relu_()
+
+
+class Classifier(nn.Module):
+    """The narrow 3D ResNet-10: (B, S, 3, H, W) clips to (B, 2) logits of background and action."""
+
+    def __init__(self, settings: recipe.Classifier) -> None:
+        super().__init__()
+        widths = [settings.width * factor for factor in (1, 1, 2, 4, 8)]
+        self.conv1 = nn.Conv3d(3, widths[0], (3, 7, 7), (1, 2, 2), (1, 3, 3), bias=False)
+        self.bn1, self.maxpool = nn.BatchNorm3d(widths[0]), nn.MaxPool3d(3, 2, 1)
+        self.blocks = nn.Sequential(*(BasicBlock3d(a, b, 1 if a == b else 2) for a, b in pairwise(widths)))
+        self.avgpool, self.fc = nn.AdaptiveAvgPool3d(1), nn.Linear(widths[-1], 2)
+        with torch.no_grad():  # The filters start out blind to what stands still, which they would be slow to learn.
+            self.conv1.weight -= self.conv1.weight.mean(dim=2, keepdim=True)
+
+    def forward(self, clips: Tensor) -> Tensor:
+        return self.after_stem(self.maxpool(self.bn1(self.conv1(clips.transpose(1, 2))).relu_()))
+
+    def after_stem(self, pooled: Tensor) -> Tensor:
+        """The logits from the (B, C, S/2, H/4, W/4) output of the stem's pooling."""
+        return self.fc(self.avgpool(self.blocks(pooled)).flatten(1))
+
+
+class Bottleneck(nn.Module):
+    """ResNet-50's block."""
+
+    def __init__(self, inputs: int, width: int, stride: int) -> None:
+        super().__init__()
+        self.conv1, self.bn1 = nn.Conv2d(inputs, width, 1, bias=False), nn.BatchNorm2d(width)
+        self.conv2, self.bn2 = nn.Conv2d(width, width, 3, stride, 1, bias=False), nn.BatchNorm2d(width)
+        self.conv3, self.bn3 = nn.Conv2d(width, 4 * width, 1, bias=False), nn.BatchNorm2d(4 * width)
+        self.downsample = nn.Sequential()
+        if inputs != 4 * width:
+            self.downsample.extend([nn.Conv2d(inputs, 4 * width, 1, stride, bias=False), nn.BatchNorm2d(4 * width)])
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_())).relu_()
+        return self.bn3(self.conv3(y)).add_(self.downsample(x)).relu_()
+
+
+class Trunk(nn.Sequential):
+    """ResNet-50 cut after some stages and pooled over space: (N, 3, H, W) frames to (N, channels) features."""
+
+    def __init__(self, settings: recipe.Detector) -> None:
+        super().__init__()
+        self.conv1, self.bn1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64)
+        self.relu, self.maxpool = nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)
+        self.channels = 64
+        for stage, depth in enumerate((3, 4, 6)[: settings.stages]):
+            width = 64 << stage
+            first = Bottleneck(self.channels, width, 2 if stage else 1)
+            rest = [Bottleneck(4 * width, width, 1) for _ in range(depth - 1)]
+            self.add_module(f"layer{stage + 1}", nn.Sequential(first, *rest))
+            self.channels = 4 * width
+        self.avgpool, self.flatten = nn.AdaptiveAvgPool2d(settings.cells), nn.Flatten()
+        self.channels *= settings.cells**2
+
+
+class Head(nn.Module):
+    """Temporal convolutions over (B, S, channels) features, then the frame-level branches for scores and distances.
+
+    It sees each frame's features and their change from the frame before, and is told the (B,) seconds between
+    samples, without which a slow motion sampled sparsely would look like a quick one. A second, tiny judge of the class
+    sees only the predicted length: with few training videos, it cannot learn their people and scenes by heart.
+    """
+
+    def __init__(self, channels: int, classes: int, settings: recipe.Detector) -> None:
+        super().__init__()
+        self.settings, width = settings, settings.width
+        self.norm, self.change_norm = nn.BatchNorm1d(channels, affine=False), nn.BatchNorm1d(channels, affine=False)
+        self.look, self.change, self.pace = nn.Linear(channels, width), nn.Linear(channels, width), nn.Linear(1, width)
+        self.temporal = nn.ModuleList(
+            nn.Sequential(nn.Conv1d(width, width, 3, 1, gap, gap, bias=False), nn.BatchNorm1d(width), nn.ReLU())
+            for gap in (1, 2, 4, 8, 1)
+        )
+        self.scores, self.offsets = nn.Conv1d(width, 1 + classes, 1), nn.Conv1d(width, 2, 1)
+        self.by_length = nn.Linear(len(_LOG_SECONDS), classes)
+        nn.init.zeros_(self.by_length.weight)
+
+    def forward(self, features: Tensor, seconds: Tensor) -> Prediction:
+        x = self.norm(features.flatten(0, 1)).view(features.shape)
+        change = x.diff(dim=1, prepend=x[:, :1]).abs()
+        # Scaled by frame, the change says which features move, however fast.
+        change = self.change_norm((change / (change.mean(dim=2, keepdim=True) + 0.1)).flatten(0, 1)).view(x.shape)
+        if self.training:
+            kept = functional.dropout(torch.ones_like(x[:, :1]), self.settings.dropout)
+            x, change = x * kept, change * kept
+        x = (
+            self.settings.look_weight * self.look(x)
+            + self.change(change)
+            + self.pace(seconds.log2()[:, None, None] + 2)
+        )
+        x = x.transpose(1, 2)
+        for layer in self.temporal:
+            x = x + layer(x)
+        scores, offsets = self.scores(x).transpose(1, 2).float(), self.offsets(x).transpose(1, 2).float()
+        distances = 4 * functional.softplus(offsets)
+        length = (distances.detach().sum(dim=2, keepdim=True) * seconds[:, None, None] + 1e-3).log2()
+        by_length = self.by_length(3 * torch.tanh(2 * (length - _LOG_SECONDS.to(length.device)))).float()
+        return Prediction(scores[..., 0], scores[..., 1:], by_length, distances)
+
+
+class Detector(nn.Module):
+    """The trunk on each of (B, S, 3, H, W) frames, then the head."""
+
+    def __init__(self, classes: int, settings: recipe.Detector) -> None:
+        super().__init__()
+        self.trunk = Trunk(settings)
+        self.head = Head(self.trunk.channels, classes, settings)
+
+    def forward(self, clips: Tensor, seconds: Tensor) -> Prediction:
+        return self.head(self.trunk(clips.flatten(0, 1)).unflatten(0, clips.shape[:2]), seconds)
+
+
+def detection_loss(
+    prediction: Prediction,
+    action: Tensor,
+    classes: Tensor,
+    distances: Tensor,
+    certain: Tensor,
+    settings: recipe.Detector,
+) -> Tensor:
+    """Equations 1 to 3: -log tIoU on the action's frames, plus lambda times the classification loss."""
+
+    def entropy(logits: Tensor, target: Tensor) -> Tensor:
+        return functional.binary_cross_entropy_with_logits(logits, target, reduction="none")
+
+    overlap = torch.minimum(prediction.distances, distances).sum(-1)
+    regression = -torch.log((overlap + 1e-6) / torch.maximum(prediction.distances, distances).sum(-1))
+    target = classes * (1 - 2 * settings.smoothing) + settings.smoothing
+    which = entropy(prediction.classes, target) + (settings.length_weight > 0) * entropy(prediction.by_length, target)
+    on_action = ((regression + settings.class_weight * which.sum(-1)) * action).sum() / action.sum().clamp(min=1)
+    return on_action + settings.class_weight * (entropy(prediction.action, action.float()) * certain).mean()
+
+
+def fused(network: Network) -> Network:
+    """A copy for inference, with each batch norm folded into the convolution before it."""
+    network = copy.deepcopy(network).eval()
+    for parent in list(network.modules()):
+        for (name, conv), (next_name, norm) in pairwise(list(parent.named_children())):
+            if isinstance(conv, nn.Conv2d | nn.Conv3d) and isinstance(norm, nn.BatchNorm2d | nn.BatchNorm3d):
+                setattr(parent, name, fuse_conv_bn_eval(conv, norm))
+                setattr(parent, next_name, nn.Identity())
+    return network
