@@ -68,7 +68,9 @@ def align(
         found, chosen = found[~found.in_videos(excluded)], chosen.without(excluded)
         notes.append(Finding("excluded_videos", f"{counted(dropped, 'video')} of the subset left out.", dropped))
     if not len(chosen.instances):
-        raise InputError(f"{truth.source} has no labelled action to score here. Its subsets: {some(truth.subsets, 20)}.")
+        raise InputError(
+            f"{truth.source} has no labelled action to score here. Its subsets: {some(truth.subsets, 20)}."
+        )
     if labelled:
         found = _with_classes(found, name, truth, classes, ignore_unknown, notes)
     return Aligned(found, chosen, notes, is_synthetic(source) or find_marker([Path(truth.source)]) is not None)

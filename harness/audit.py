@@ -124,7 +124,9 @@ def _class_map(aligned: Aligned) -> Iterator[Finding]:
     fitting, wrong = np.bincount(said), np.bincount(said[~right], minlength=said.max(initial=-1) + 1)
     swaps = Counter(zip(said[~right].tolist(), true[~right].tolist(), strict=True)).most_common()
     if not len(rows) or right.mean() >= 0.25:
-        swaps = [((a, b), n) for (a, b), n in swaps if n >= 10 and n >= 0.7 * fitting[a] and wrong[a] >= 0.9 * fitting[a]]
+        swaps = [
+            ((a, b), n) for (a, b), n in swaps if n >= 10 and n >= 0.7 * fitting[a] and wrong[a] >= 0.9 * fitting[a]
+        ]
     if swaps:
         examples = some((f"{top.labels[a]} lies on {top.labels[b]}" for (a, b), _ in swaps[:3]), 3)
         count = len(np.unique(rows[~right & np.isin(said, [a for (a, _), _ in swaps])]))
@@ -144,7 +146,9 @@ def _ranking(matching: Matching) -> Iterator[Finding]:
     spare = ~is_hit[places] & (hit_of[targets] >= 0)
     places, owners = places[spare], hit_of[targets[spare]]
     if matching.protocol.instances_claim:
-        text = "matched to a tighter detection of lower score, as this protocol does; activitynet takes the higher score."
+        text = (
+            "matched to a tighter detection of lower score, as this protocol does; activitynet takes the higher score."
+        )
         yield from _finding("tighter_wins", len(set(owners[score[places] > score[owners]].tolist())), "instance", text)
     opens = np.concatenate([[True], score[1:] != score[:-1]])
     opens[matching.class_starts[matching.class_starts < len(found)]] = True

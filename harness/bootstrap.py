@@ -61,7 +61,9 @@ def _misses_before(hits: Ints, video: Ints, counted: Floats, weights: Floats) ->
     next_hit, steps = np.searchsorted(hits, misses), []
     for first in range(0, len(hits), _AT_ONCE):
         rows, part = min(_AT_ONCE, len(hits) - first), slice(*np.searchsorted(next_hit, [first, first + _AT_ONCE]))
-        cells = np.bincount((next_hit[part] - first) * len(weights) + video[misses[part]], minlength=rows * len(weights))
+        cells = np.bincount(
+            (next_hit[part] - first) * len(weights) + video[misses[part]], minlength=rows * len(weights)
+        )
         steps.append(cells.reshape(rows, -1).astype(np.float32) @ weights)
     return np.cumsum(np.concatenate(steps), axis=0, dtype=float)
 

@@ -33,7 +33,9 @@ class Matching:
             found, instances = found.ordered(), instances.ordered()
         self.found, self.instances = found, distinct_instances(instances) if protocol.lenient else instances
         if not len(self.instances):
-            raise InputError(f"{aligned.truth.source} has no action with a length above 0, which {protocol.name} needs.")
+            raise InputError(
+                f"{aligned.truth.source} has no action with a length above 0, which {protocol.name} needs."
+            )
         classes = len(instances.labels)
         self.totals = np.bincount(self.instances.label, minlength=classes)
         if protocol.later_wins_ties:

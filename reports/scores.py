@@ -74,6 +74,11 @@ class DetectionScores(Struct, omit_defaults=True):
         index = position(self.thresholds, threshold)
         return None if index is None else self.mAP[index]
 
+    def class_at(self, name: str, threshold: float) -> float | None:
+        """A class's AP at a tIoU, if that was scored."""
+        index = position(self.thresholds, threshold)
+        return None if index is None or name not in self.AP else self.AP[name][index]
+
 
 class RecallAtAN(Struct):
     """Recall against tIoU, with an average of `AN` proposals a video."""

@@ -1,0 +1,202 @@
+"""From every method's saved outputs to `results.json` and the report."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+
+from tadbench.baselines.learned import LearnedNetworks
+from tadbench.baselines.method import Detection, Output, Progress, Proposal, Work
+from tadbench.datasets.files import read_json, write_json
+from tadbench.datasets.results import write_segments
+from tadbench.datasets.segments import Segments
+from tadbench.datasets.truth import Truth
+from tadbench.datasets.video import open_video
+from tadbench.reports.results import Cost, GatePoint, MethodResult, Provenance, Results, Transfer
+from tadbench.reports.scores import DetectionScores, RecallScores
+
+from .cost import cost, count_networks, multiply_adds
+from .departures import departures, is_papers_method
+from .inference import as_segments
+from .machine import hardware, versions
+from .paper import join, write_paper
+from .plan import Plan
+from .profiling import measure
+from .proposals import recall
+from .scoring import evaluate
+from .timelines import run_timeline
+
+PROFILED_FRAMES = 3000
+Outputs = Mapping[str, Output]
+
+
+class Scorer:
+    """Scores on one data set's test videos, by that benchmark's own protocols."""
+
+    def __init__(self, plan: Plan, benchmark: str) -> None:
+        self.plan, self.benchmark, self.data = plan, benchmark, plan.data[benchmark]
+        self.truth = replace(self.data.truth.only(self.data.test_videos), subsets={"test": self.data.test_videos})
+        answers = {
+            method: {video: plan.run.answer(f"{benchmark}/{method}", video) for video in self.data.test_videos}
+            for method in plan.methods
+        }
+        self.outputs = {name: {v: a.output for v, a in own.items() if a} for name, own in answers.items()}
+        self.unreadable = {v: a.unreadable for own in answers.values() for v, a in own.items() if a and a.unreadable}
+        self.readable = [video for video in self.data.test_videos if video not in self.unreadable]
+        if benchmark == "thumos14":
+            rates = {video: open_video(self.data.files[video]).source_rate for video in self.readable}
+            self.truth = replace(self.truth, rates=dict.fromkeys(self.unreadable, 30.0) | rates)
+
+    def detection(self, found: Segments, *, detailed: bool = False) -> DetectionScores:
+        """mAP; if `detailed`, with intervals and the diagnosis."""
+        scores = evaluate(found, self.truth, bootstrap=1000 * detailed, diagnose=detailed)
+        scores.synthetic = self.plan.synthetic
+        return scores
+
+    def proposals(self, outputs: Outputs) -> RecallScores:
+        """Class-blind recall. On THUMOS14 it is comparable with the published curves, but forgets no video."""
+        protocol = "turn" if self.benchmark == "thumos14" else "activitynet"
+        scores = recall(proposals_of(outputs), self.truth, protocol=protocol, every_video=True)
+        scores.synthetic = self.plan.synthetic
+        return scores
+
+    def transfer(self) -> Transfer:
+        """AR@100 on the videos with seen classes, and on those with unseen ones."""
+        spans, found = self.truth.spans, proposals_of(self.outputs["coarse-only"])
+        seen = spans.with_labels(self.plan.seen_classes(self.benchmark))
+        parts = [self.truth.where(rows & (spans.label >= 0)) for rows in (seen, ~seen)]
+        own = [found[found.in_videos(part.instances.compact().videos)] for part in parts]
+        return Transfer(*(recall(rows, part).AR[-1] for rows, part in zip(own, parts, strict=True)))
+
+    def detections(self, method: str) -> Segments | None:
+        """A method's detections. Outside video-level scores, if given, label the cascade's proposals."""
+        outputs, scores = self.outputs[method], self.plan.video_scores
+        if method == "coarse-only" or any(output.detections is None for output in outputs.values()):
+            return None
+        if method == "cascade" and scores:
+            return as_segments({video: fused(own.proposals, scores.get(video, [])) for video, own in outputs.items()})
+        return as_segments({video: output.detections or [] for video, output in outputs.items()})
+
+    def gate(self, counts: Cost) -> list[GatePoint]:
+        """Accuracy and cost at the recipe's watershed threshold and at those of the sweep."""
+        outputs, recipe = self.outputs["cascade"], self.plan.recipe
+        levels = {recipe.candidates.threshold: {v: (o.candidates, o.detections or []) for v, o in outputs.items()}}
+        for video, output in outputs.items():
+            for variant in output.sweep:
+                levels.setdefault(variant.threshold, {})[video] = variant.candidates, variant.detections
+        points = []
+        for level, found in sorted(levels.items()):
+            candidates = {video: pair[0] for video, pair in found.items()}
+            count = sum(map(len, candidates.values()))
+            score = evaluate(as_segments({video: pair[1] for video, pair in found.items()}), self.truth, tiou=0.5)
+            spent = multiply_adds(counts, int(counts.measured.windows), count)
+            points.append(GatePoint(level, count, spent, recall_lost(candidates, self.truth), score.mAP[0]))
+        return points
+
+    def folds(self, found: Segments) -> dict[str, float]:
+        """Each fold's own mAP at tIoU 0.5, where there are several."""
+        parts = {fold.name: self.truth.only(fold.test) for fold in self.data.folds if fold.name}
+        return {
+            name: evaluate(found[found.in_videos(part.videos)], part, tiou=0.5).mAP[0]
+            for name, part in parts.items()
+            if len(part.instances)
+        }
+
+
+def proposals_of(outputs: Outputs) -> Segments:
+    """One table of every video's proposals."""
+    return as_segments({v: [(start, end, "", score) for start, end, score in o.proposals] for v, o in outputs.items()})
+
+
+def fused(proposals: Iterable[Proposal], classes: list[tuple[str, float]]) -> list[Detection]:
+    """Each proposal under each of the video's classes, with the product of their scores."""
+    return [(start, end, label, score * weight) for start, end, score in proposals for label, weight in classes]
+
+
+def recall_lost(candidates: Mapping[str, list[Proposal]], truth: Truth) -> float:
+    """The share of instances of which no candidate covers half, so that the detector never gets a fair look."""
+    lost = [
+        all(min(end, last) - max(start, first) < (end - start) / 2 for first, last, _ in candidates.get(video, []))
+        for video, start, end, _, _ in truth.instances.rows()
+    ]
+    return float(np.mean(lost))
+
+
+def _losses(plan: Plan) -> dict[str, list[float]]:
+    """Each training's mean loss over each tenth of its steps, in the first fold."""
+    paths = sorted(plan.run.weights(plan.main.folds[0].name).glob("*.training.json"))
+    losses = {path.name.split(".")[0]: read_json(path, dict[str, list[float]])["loss"] for path in paths}
+    return {n: [float(p.mean()) for p in np.array_split(own, min(10, len(own)))] for n, own in losses.items() if own}
+
+
+def assess(
+    plan: Plan, networks: LearnedNetworks, untrained_on: dict[str, str], processes: int, progress: Progress
+) -> Results:
+    """Score, profile and report. `results.json` is written last but for the report, so it marks a finished run."""
+    scorers = {name: Scorer(plan, name) for name in plan.benchmarks}
+    scorer, method, recipe, folder = scorers[plan.benchmarks[0]], plan.methods[0], plan.recipe, plan.run.folder
+    outputs, found = scorer.outputs[method], scorer.detections(method)
+    results = Results(
+        synthetic=plan.synthetic,
+        dataset=plan.dataset,
+        name=f"Cascade ({recipe.name})",
+        comparable=plan.comparable,
+        papers_method=is_papers_method(recipe),
+        detection=None if found is None else scorer.detection(found, detailed=True),
+        proposals=scorer.proposals(outputs),
+        test_videos=sum(len(data.test_videos) for data in plan.data.values()),
+        unreadable={video: cause for own in scorers.values() for video, cause in own.unreadable.items()},
+        untrained_on=untrained_on,
+        excluded=plan.excluded,
+        fused_video_scores=plan.scores_file.name if plan.scores_file else None,
+        losses=_losses(plan),
+        settings=recipe.flat(),
+        departures=departures(recipe, plan.dataset),
+        provenance=Provenance(
+            command=plan.command,
+            seed=plan.seed,
+            precision=recipe.precision,
+            engine=recipe.engine,
+            hardware=hardware(networks.device),
+            processes=processes,
+            versions=versions(),
+            label_hashes=dict(plan.label_hashes or {}),
+            finished=datetime.now(UTC).isoformat(timespec="seconds"),
+        ),
+    )
+    if found is None:
+        results.transfer = {name: own.transfer() for name, own in scorers.items()}
+    else:
+        results.detections, results.folds = len(found), scorer.folds(found)
+        _add_costs(results, scorer, networks, progress)
+        results.timeline = run_timeline(scorer.truth.only(scorer.readable), scorer.data.files, outputs, found)
+        write_segments(found, folder / "detections.json", synthetic=plan.synthetic)
+    write_segments(proposals_of(outputs), folder / "proposals.json", synthetic=plan.synthetic)
+    paper = join([results])
+    results.published, results.verdicts = paper.published, paper.verdicts
+    plan.run.save_recipe(recipe)
+    write_json(folder / "results.json", results)
+    write_paper(paper, folder)
+    return results
+
+
+def _add_costs(results: Results, scorer: Scorer, networks: LearnedNetworks, progress: Progress) -> None:
+    plan, recipe = scorer.plan, scorer.plan.recipe
+    work = {name: sum((own.work for own in outputs.values()), Work()) for name, outputs in scorer.outputs.items()}
+    profiled, frames = [], 0
+    for video in scorer.readable:
+        if frames < PROFILED_FRAMES:
+            profiled.append(scorer.data.files[video])
+            frames += scorer.outputs["cascade"][video].work.source_frames
+    if profiled:
+        results.profile = measure(networks, profiled, 3, plan.synthetic, progress, PROFILED_FRAMES)
+    counted = results.profile.cost if results.profile else None
+    networks_counts = (counted.classifier, counted.detector) if counted else count_networks(networks)
+    results.cost = cost(*networks_counts, work["cascade"], len(recipe.windows.lengths), recipe.windows.positive_tiou)
+    results.gate = scorer.gate(results.cost)
+    for name in plan.methods[1:]:
+        found = scorer.detections(name)
+        spent = None if name == "oracle" else multiply_adds(results.cost, work[name].classified, work[name].refined)
+        detection = None if found is None else scorer.detection(found)
+        results.methods[name] = MethodResult(detection, scorer.proposals(scorer.outputs[name]), spent)

@@ -1,0 +1,134 @@
+"""Comparing any methods' result files."""
+
+from collections.abc import Mapping
+from itertools import permutations
+from pathlib import Path
+
+import numpy as np
+
+from tadbench.datasets.adapters import Rates, TruthLike, VideoList, read_truth, read_video_list
+from tadbench.datasets.errors import InputError, some
+from tadbench.datasets.files import PathLike, write_json
+from tadbench.datasets.results import SegmentsLike, describe
+from tadbench.datasets.segments import Floats
+from tadbench.reports.comparison import comparison_page
+from tadbench.reports.page import write_page
+from tadbench.reports.results import Comparison, Difference, Entry
+
+from .alignment import Aligned, ClassList, align
+from .bootstrap import interval, p_value, resample
+from .matching import Matching
+from .proposals import recall
+from .protocols import PROTOCOLS, Thresholds, choose, parse_thresholds
+from .scoring import summarise
+from .timelines import contested_timelines
+
+Files = Mapping[float | None, SegmentsLike]
+"""A method's file for each threshold; the one under None serves all the others."""
+
+_RECALLS = np.linspace(0, 1, 101)
+
+
+def compare(
+    methods: Mapping[str, "SegmentsLike | Files"],
+    truth: TruthLike,
+    out: PathLike | None = None,
+    *,
+    subset: str | None = None,
+    protocol: str | None = None,
+    tiou: Thresholds = None,
+    classes: ClassList = None,
+    classes_of: Mapping[str, ClassList] | None = None,
+    exclude: VideoList = None,
+    fps: Rates = None,
+    bootstrap: int = 1000,
+    seed: int = 0,
+) -> Comparison:
+    """Rank methods, test their differences, and write `out/report.html` if `out` is given.
+
+    `methods` maps each name to its detections, or to a mapping from tIoU to detections where the authors released one
+    file for each. `classes_of` gives a method its own class list. The other options are those of `evaluate`.
+    """
+    labels, classes_of = read_truth(truth, fps), classes_of or {}
+    rules = choose("protocol", protocol or labels.protocol, PROTOCOLS)
+    files: dict[str, Files] = {name: own if isinstance(own, Mapping) else {None: own} for name, own in methods.items()}
+    if not files or classes_of.keys() - files.keys():
+        raise InputError(f"Give at least one method, and --classes only for those given ({some(files)}).")
+    if out and (Path(out) / "run.json").exists():
+        raise InputError(f"--out {out} is a run folder with a report of its own. Name another folder.")
+    thresholds, common = _thresholds(files, parse_thresholds(tiou, labels.benchmark), tiou is None)
+    main = min(common, key=lambda level: abs(level - 0.5))
+    excluded = read_video_list(exclude)
+    matchings: dict[str, dict[float, Matching]] = {name: {} for name in files}
+    for name, own in files.items():
+        for key, source in own.items():
+            if levels := [level for level in thresholds if level == key or (key is None and level not in own)]:
+                options = {"subset": subset, "classes": classes_of.get(name, classes), "exclude": excluded}
+                aligned = align(source, labels, ignore_unknown=rules.lenient, **options)  # type: ignore[arg-type]
+                matchings[name] |= dict.fromkeys(levels, Matching(aligned, rules, levels))
+    every = list(dict.fromkeys(matching for own in matchings.values() for matching in own.values()))
+    if len(subsets := {matching.aligned.subset for matching in every}) > 1:
+        raise InputError(f"The files are about different subsets: {some(sorted(subsets))}. Pass --subset.")
+    samples = dict(zip(every, resample(every, bootstrap, seed), strict=True)) if bootstrap else {}
+    at_main = {name: Matching(own[main].aligned, rules, [main]) for name, own in matchings.items()}
+    entries, draws = {}, {}
+    for name, own in matchings.items():
+        scores = {level: float(m.table[m.thresholds.index(level)].mean()) for level, m in own.items()}
+        mean = float(np.mean([scores[level] for level in common]))
+        if samples:
+            draws[name] = np.mean([samples[own[t]][:, own[t].thresholds.index(t)] for t in common], axis=0)
+        entries[name] = Entry(
+            name=name,
+            files=[Path(describe(source)).name for source in files[name].values()],
+            mAP=[scores.get(level) for level in thresholds],
+            mean=mean,
+            interval=interval(draws[name], mean) if samples else None,
+            over={},
+            by_protocol=_by_protocol(own[main].aligned, main),
+            scores=summarise(at_main[name], diagnose=True),
+            precision=at_main[name].precision_curve(0, _RECALLS).tolist(),
+            proposals=recall(own[main].aligned.found.compact(), own[main].aligned.truth),
+        )
+    for first, second in permutations(draws, 2):
+        entries[first].over[second] = _difference(
+            draws[first] - draws[second], entries[first].mean - entries[second].mean
+        )
+    ranked = sorted(entries.values(), key=lambda entry: -entry.mean)
+    comparison = Comparison(
+        synthetic=any(matching.aligned.synthetic for matching in every),
+        truth=Path(labels.source).absolute().name,
+        subset=subsets.pop(),
+        protocol=rules.name,
+        thresholds=thresholds,
+        ranked_on=common,
+        main_threshold=main,
+        rounds=bootstrap,
+        recalls=_RECALLS.tolist(),
+        methods=ranked,
+        timelines=contested_timelines([entry.name for entry in ranked], [at_main[entry.name] for entry in ranked]),
+    )
+    if out:
+        write_page(comparison_page(comparison), Path(out))
+        write_json(Path(out) / "results.json", comparison)
+    return comparison
+
+
+def _thresholds(files: Mapping[str, Files], asked: list[float], by_default: bool) -> tuple[list[float], list[float]]:
+    """The thresholds that some method has a file for, and those that all have."""
+    named = {level for own in files.values() for level in own if level is not None}
+    if named:
+        parse_thresholds(named, "custom")
+    unnamed = {level for level in asked if not any(abs(level - other) < 1e-9 for other in named)}
+    wanted = unnamed | {level for level in named if by_default or any(abs(level - other) < 1e-9 for other in asked)}
+    having = {level: [None in own or level in own for own in files.values()] for level in sorted(wanted)}
+    if not any(map(all, having.values())):
+        raise InputError("There is no threshold for which every method has a file. Add one as NAME=FILE.")
+    return [level for level, has in having.items() if any(has)], [level for level, has in having.items() if all(has)]
+
+
+def _by_protocol(aligned: Aligned, threshold: float) -> dict[str, float]:
+    return {name: float(Matching(aligned, rules, [threshold]).table.mean()) for name, rules in PROTOCOLS.items()}
+
+
+def _difference(draws: Floats, lead: float) -> Difference:
+    return Difference(lead, interval(draws, lead, lowest=-1), p_value(draws, lead))

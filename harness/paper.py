@@ -1,0 +1,60 @@
+"""Joining saved runs into one report. This needs no torch."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import msgspec
+
+from tadbench.baselines.published import read_figures
+from tadbench.datasets.errors import InputError
+from tadbench.datasets.files import PathLike, digest, write_json
+from tadbench.reports.page import write_page
+from tadbench.reports.reproduction import reproduction_page
+from tadbench.reports.results import Paper, Published, Results
+
+from .runs import Run
+from .verdicts import judge
+
+
+def report(runs: PathLike | Iterable[PathLike], out: PathLike, *, paper_tables: PathLike | None = None) -> Paper:
+    """Write `out/report.html` from the saved results of runs, with means and spreads over their seeds.
+
+    `paper_tables` is a CSV of further published figures, such as the paper's own tables (docs/reports.md).
+    """
+    folders = [runs] if isinstance(runs, str | os.PathLike) else list(runs)
+    if not folders:
+        raise InputError("Name at least one run folder.")
+    if (Path(out) / "run.json").exists() and {Path(folder).resolve() for folder in folders} != {Path(out).resolve()}:
+        raise InputError(f"--out {out} is a run folder with a report of its own. Name another folder.")
+    paper = join([Run(folder).results() for folder in folders], Path(paper_tables) if paper_tables else None)
+    write_paper(paper, Path(out))
+    write_json(Path(out) / "paper.json", paper)
+    return paper
+
+
+def join(runs: Sequence[Results], paper_tables: Path | None = None) -> Paper:
+    """Group the runs that differ only in their seed, find the figures to set beside them, and judge the claims."""
+    seeds: dict[str, dict[int, Results]] = {}
+    for run in runs:
+        settings = {key: value for key, value in run.settings.items() if key not in ("device", "checkpoint_seconds")}
+        data = [run.dataset, run.synthetic, run.provenance.label_hashes, sorted(run.excluded), run.fused_video_scores]
+        seeds.setdefault(digest([data, run.name, settings]), {}).setdefault(run.provenance.seed, run)
+    groups = [list(own.values()) for own in seeds.values()]
+    datasets = {run.dataset for run in runs if run.comparable and not run.synthetic}
+    figures = read_figures() + (read_figures(paper_tables) if paper_tables else [])
+    # A supplied figure replaces one of ours for the same method and metric.
+    distinct = {
+        (f.dataset, f.method, f.metric, f.at, f.split == "test" and f.dataset != "thumos14"): f for f in figures
+    }
+    published = [
+        Published(**msgspec.structs.asdict(figure))
+        for figure in distinct.values()
+        if ("generalization" if figure.metric.endswith("seen") else figure.dataset) in datasets
+    ]
+    return Paper(groups, published, judge(groups, published))
+
+
+def write_paper(paper: Paper, folder: Path) -> None:
+    """Write the report with its tables and figures."""
+    write_page(reproduction_page(paper), folder)
