@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from tadbench.datasets.files import digest, fingerprint
-from tadbench.datasets.segments import Floats, Ints
+from tadbench.datasets.segments import Floats, Ints, pairwise_tiou
 
 from .devices import share
 from .engines import FusedTrunk
@@ -17,9 +17,11 @@ from .networks import Trunk, resize
 from .pool import Piece
 from .recipe import Recipe, Training
 from .weights import load_tensors, save_tensors
-from .windows import GRAIN, add_context, sample_frames, within
+from .windows import GRAIN, add_context, sample_frames, scales, within
 
 Loaded = Sequence[tuple[Piece, Tensor]]
+_KINDS = (0.1, 0.4, None, 0.1)
+"""The jitter of each window in four: two positives, a near miss, and one from anywhere."""
 
 
 def load_pixels(piece: Piece, recipe: Recipe, size: int, grain: int = 1) -> Tensor:
@@ -45,38 +47,60 @@ def augment(frames: Tensor, rng: np.random.Generator, settings: Training, flip: 
     return frames.flip(2) if flipped and settings.flip else frames
 
 
-def _draw(rng: np.random.Generator, options: Sequence[Ints | Floats]) -> tuple[int, Ints | Floats] | None:
-    """A row chosen evenly from several arrays, with its array's number."""
-    ends = np.cumsum([len(rows) for rows in options])
-    if not ends[-1]:
-        return None
-    row = rng.integers(ends[-1])
-    which = int(np.searchsorted(ends, row, "right"))
-    return which, options[which][row - ends[which]]
+def _choose(rng: np.random.Generator, weights: Sequence[int]) -> int:
+    ends = np.cumsum(weights)
+    return int(np.searchsorted(ends, rng.integers(ends[-1]), "right"))
 
 
-def _window(rng: np.random.Generator, pool: Loaded, kind: int) -> tuple[int, Ints | Floats, int]:
-    """A window of the kind asked for (see `Piece.windows`), or of the next kind that the pool has."""
-    for tried in (kind, (kind + 1) % 3, (kind + 2) % 3):
-        if drawn := _draw(rng, [piece.windows[tried] for piece, _ in pool]):
-            return *drawn, tried
-    return 0, np.array([0, pool[0][0].settings.lengths[0]]), 2
+def _near_an_action(rng: np.random.Generator, pool: Loaded, jitter: float) -> tuple[int, Floats]:
+    """A piece, and a true segment of it with its centre and length moved at random."""
+    if not any(counts := [len(piece.labels.spans) for piece, _ in pool]):
+        return _anywhere(rng, pool)
+    which = _choose(rng, counts)
+    start, end = pool[which][0].labels.spans[rng.integers(counts[which])]
+    centre = (start + end) / 2 + (end - start) * rng.normal(0, jitter)
+    return which, centre + (end - start) * np.exp(rng.normal(0, 1.5 * jitter)) * np.array([-0.5, 0.5])
+
+
+def _anywhere(rng: np.random.Generator, pool: Loaded) -> tuple[int, Floats]:
+    """A piece, and any window of it. Every scale is as likely, though the grid has few long windows."""
+    which = _choose(rng, [piece.labels.frames for piece, _ in pool])
+    piece = pool[which][0]
+    length = rng.choice(scales(piece.labels.frames, piece.settings.lengths))
+    return which, rng.uniform(0, max(piece.labels.frames - 0.75 * length, 0)) + np.array([0, length])
+
+
+def _window(rng: np.random.Generator, pool: Loaded, recipe: Recipe, jitter: float | None) -> tuple[int, Ints, bool]:
+    """A piece, a (1, 2) window, and whether it is positive. It is drawn near an action if there is a `jitter`.
+
+    The first kind of draw is meant to be positive and the others negative, and is repeated a few times until it is.
+    """
+    for _ in range(20):
+        which, (start, end) = _anywhere(rng, pool) if jitter is None else _near_an_action(rng, pool, jitter)
+        labels, stretch = pool[which][0].labels, recipe.classifier.stretch
+        length = min(recipe.windows.lengths, key=lambda own: abs(np.log(own / (end - start))))
+        length = round(length * np.exp(rng.uniform(-stretch, stretch)))
+        window = max(round((start + end - length) / 2), 0) + np.array([[0, length]])
+        positive = bool(labels.best_tiou(window)[0] > recipe.windows.positive_tiou)
+        if positive == (jitter == _KINDS[0]) and (positive or not pairwise_tiou(window, labels.ambiguous).any()):
+            break
+    return which, window, positive
 
 
 def _seeds(seed: Sequence[int], batch: int) -> list[tuple[int, np.random.Generator]]:
-    """This process's places in the global batch. Each has its own generator, so the batch is the same however shared."""
+    """This process's places in the global batch. Each has its own generator, so sharing changes no clip."""
     return [(place, np.random.default_rng([*seed, place])) for place in share(range(batch))]
 
 
 def classifier_batch(pool: Loaded, recipe: Recipe, seed: Sequence[int]) -> list[Tensor]:
-    """(B, S, H, W, 3) clips and their classes: half positive, a quarter near misses, a quarter background."""
+    """(B, S, H, W, 3) clips and their classes: half positive, a quarter near misses, a quarter from anywhere."""
     clips, classes = [], []
     for place, rng in _seeds(seed, recipe.classifier.batch):
-        which, window, kind = _window(rng, pool, (0, 1, 2, 0)[(place + seed[-1]) % 4])
+        which, window, positive = _window(rng, pool, recipe, _KINDS[(place + seed[-1]) % len(_KINDS)])
         piece, pixels = pool[which]
-        frames = within(sample_frames(window[None].astype(int), recipe.windows.samples)[0], piece.labels.frames, 1)
-        clips.append(augment(pixels[frames], rng, recipe.training))
-        classes.append(int(kind == 0))
+        frames = sample_frames(window, recipe.windows.samples)[0]
+        clips.append(augment(pixels[within(frames, piece.labels.frames, 1)], rng, recipe.training))
+        classes.append(int(positive))
     return [torch.stack(clips), torch.tensor(classes)]
 
 
@@ -85,13 +109,11 @@ def detector_batch(pool: Loaded, recipe: Recipe, seed: Sequence[int]) -> list[Te
     settings, samples = recipe.detector, recipe.windows.samples
     rows = []
     for _, rng in _seeds(seed, settings.batch):
-        drawn = _draw(rng, [piece.labels.spans for piece, _ in pool]) if rng.random() < settings.true_share else None
-        which, span = drawn or _window(rng, pool, int(rng.integers(1, 3)))[:2]
-        if drawn:  # The watershed's candidates tend to be longer than their actions.
-            length = span[1] - span[0]
-            centre = span.mean() + length * rng.normal(0, settings.jitter)
-            length = min(length * np.exp(rng.normal(0.2, settings.jitter)), recipe.candidates.longest)
-            span = centre + max(length, recipe.windows.lengths[0]) * np.array([-0.5, 0.5])
+        is_true = rng.random() < settings.true_share
+        which, span = _near_an_action(rng, pool, settings.jitter) if is_true else _anywhere(rng, pool)
+        # The watershed's candidates tend to be longer than their actions.
+        length = np.clip(1.2 * (span[1] - span[0]), recipe.windows.lengths[0], recipe.candidates.longest)
+        span = span.mean() + length * np.array([-0.5, 0.5])
         piece, content = pool[which]
         frames = sample_frames(add_context(span[None], settings.context, samples), samples)[0]
         shown = within(frames, piece.labels.frames, GRAIN) // GRAIN
@@ -112,7 +134,8 @@ class FeatureCache:
         self._folder, self._recipe = folder, recipe
         self._trunk = FusedTrunk(trunk, recipe.training.precision, device)
         weights = hashlib.sha256(b"".join(x.cpu().numpy().tobytes() for x in trunk.state_dict().values())).hexdigest()
-        self._key = [weights, recipe.frames, recipe.detector.views, recipe.training, device.type, GRAIN]
+        layers = [repr(trunk), weights]
+        self._key = [layers, recipe.frames, recipe.detector.views, recipe.training, device.type, GRAIN]
 
     def path(self, piece: Piece) -> Path:
         """Where a piece's features are kept."""

@@ -42,6 +42,9 @@ class Networks(Protocol):
     def fit(self, training: TrainingSet, folder: Path, progress: Progress, *, detector: bool = True) -> None:
         """Train the classifier and, if asked, the detector."""
 
+    def length_fit(self, seconds: Floats) -> Floats:
+        """How well each class fits each of N lengths: (N, classes), from 0 to 1."""
+
     def read(self, video: Video, memory: int) -> AbstractContextManager[Reading]:
         """Start a pass in which no frame is asked for that lies more than `memory` frames behind the furthest."""
 
@@ -162,11 +165,12 @@ class Cascade:
         return frame_nms(groups, self.recipe.decoding)
 
     def _detections(self, video: Video, findings: Findings) -> list[Detection]:
-        detections = [
-            (start, end, self.networks.classes[label], score)
-            for label, groups in sorted(findings.by_class.items())
-            for start, end, score in in_seconds(video, self._suppress(groups))
-        ]
+        detections = []
+        for label, groups in sorted(findings.by_class.items()):
+            kept, name = in_seconds(video, self._suppress(groups)), self.networks.classes[label]
+            fits = self.networks.length_fit(np.array([end - start for start, end, _ in kept]))[:, label]
+            weights = (fits**self.recipe.decoding.length_weight).tolist()
+            detections += [(*row[:2], name, row[2] * weight) for row, weight in zip(kept, weights, strict=True)]
         return sorted(detections, key=lambda detection: -detection[3])
 
 
@@ -239,4 +243,4 @@ def distinct(candidates: Iterable[Candidate]) -> list[Candidate]:
 def in_seconds(video: Video, spans: Sequence[Candidate] | Sequence[Group]) -> list[Proposal]:
     """Scored spans of frames as (start, end, score) in seconds."""
     times = video.seconds(np.array([span[:2] for span in spans], float)).round(4).tolist()
-    return [(start, end, span.score) for (start, end), span in zip(times, spans, strict=True)]
+    return [(start, end, spans[at].score) for at, (start, end) in enumerate(times)]

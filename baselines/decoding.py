@@ -67,7 +67,8 @@ def decode(
     """One candidate's segments of one class, or of any class if `label` is None.
 
     In a short candidate each high-scoring frame votes for the run that it lies in; in a long one, for its own
-    distances. A vote that reaches the edge of what the detector saw is penalised, as the action may go on there.
+    distances. A vote that reaches the edge of what the detector saw is penalised, as the action may go on there;
+    so is one that spans few of its samples, as a shorter candidate would place it better.
     """
     keep, scores = acting(outputs, video_frames, settings), outputs.action
     if label is not None and keep.any():
@@ -83,6 +84,8 @@ def decode(
             starts[first:last], ends[first:last] = centres[first] - step / 2, centres[last - 1] + step / 2
     cut = ((starts < centres[0]) & (centres[0] > step)) | ((ends > centres[-1]) & (centres[-1] < video_frames - step))
     scores = np.where(cut, scores * settings.cut_penalty, scores)
+    share = (ends - starts) / (step * len(centres))
+    scores = scores * np.minimum(share / max(settings.small_share, 1e-9), 1)
     keep = keep & (scores > 0)
     columns = (outputs.frames, np.maximum(starts, 0), np.minimum(ends, video_frames), scores)
     return locality_aware_nms(map(Vote, *(column[keep].tolist() for column in columns)), settings.nms_threshold)

@@ -132,8 +132,7 @@ class Pass:
                 network = engine.detector if literal else engine.detector.head
                 inputs = self._clips(shown[rows]) if literal else self._shared_features(shown[rows])
                 prediction = network(inputs, seconds[rows].float().to(engine.device))
-                action, by_look, by_length, distances = (part.cpu().double() for part in prediction)
-                classes = torch.lerp(by_look, by_length, engine.recipe.detector.length_weight)
+                action, classes, distances = (part.cpu().double() for part in prediction)
                 parts = (action.sigmoid().numpy(), classes.sigmoid().numpy(), distances.numpy())
                 outputs += list(map(FrameOutputs, frames[rows], *parts))
         return outputs

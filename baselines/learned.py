@@ -12,11 +12,13 @@ from torch import Tensor, nn
 
 from tadbench.datasets.errors import InputError, UnreadableVideo
 from tadbench.datasets.files import write_json
+from tadbench.datasets.segments import Floats
 from tadbench.datasets.video import Video
 
 from .batches import FeatureCache, classifier_batch, detector_batch, load_pixels
 from .devices import barrier, choose_device, processes, rank, share
 from .engines import Engine, Pass
+from .lengths import length_fit, usual_lengths
 from .method import Progress, TrainingSet
 from .networks import Classifier, Detector, detection_loss, normalise
 from .pool import Piece, Pool, cut_into_pieces, noted_unreadable
@@ -48,6 +50,10 @@ class LearnedNetworks:
             for _ in chunks:  # Damage in the last frames must show, whether or not they were needed.
                 pass
 
+    def length_fit(self, seconds: Floats) -> Floats:
+        """How well each class fits each length, by the training labels."""
+        return length_fit(self.detector.lengths.cpu().numpy(), seconds)
+
     def load(self, folder: Path, names: Sequence[str] = ("classifier", "detector")) -> None:
         """Load trained weights."""
         for name in names:
@@ -65,6 +71,8 @@ class LearnedNetworks:
             if (batch := getattr(self.recipe, name).batch) % processes():
                 raise InputError(f"{processes()} processes cannot share the {name}'s batch of {batch} evenly.")
         pieces = cut_into_pieces(training, self.recipe, folder, progress) if missing else []
+        if "detector" in missing:
+            self.detector.lengths.copy_(torch.from_numpy(usual_lengths(training.truth.instances)))
         for name in missing:
             with self.task(name, pieces, training, folder, progress) as task:
                 self._train(task, training.seed, folder, progress)

@@ -12,7 +12,6 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from . import recipe
 
 Network = TypeVar("Network", bound=nn.Module)
-_LOG_SECONDS = torch.arange(-2, 10, 0.5)
 
 
 class Prediction(NamedTuple):
@@ -20,7 +19,6 @@ class Prediction(NamedTuple):
 
     action: Tensor
     classes: Tensor
-    by_length: Tensor
     distances: Tensor
 
 
@@ -115,8 +113,7 @@ class Head(nn.Module):
     """Temporal convolutions over (B, S, channels) features, then the frame-level branches for scores and distances.
 
     It sees each frame's features and their change from the frame before, and is told the (B,) seconds between
-    samples, without which a slow motion sampled sparsely would look like a quick one. A second, tiny judge of the class
-    sees only the predicted length: with few training videos, it cannot learn their people and scenes by heart.
+    samples, without which a slow motion sampled sparsely would look like a quick one.
     """
 
     def __init__(self, channels: int, classes: int, settings: recipe.Detector) -> None:
@@ -129,8 +126,6 @@ class Head(nn.Module):
             for gap in (1, 2, 4, 8, 1)
         )
         self.scores, self.offsets = nn.Conv1d(width, 1 + classes, 1), nn.Conv1d(width, 2, 1)
-        self.by_length = nn.Linear(len(_LOG_SECONDS), classes)
-        nn.init.zeros_(self.by_length.weight)
 
     def forward(self, features: Tensor, seconds: Tensor) -> Prediction:
         x = self.norm(features.flatten(0, 1)).view(features.shape)
@@ -149,19 +144,17 @@ class Head(nn.Module):
         for layer in self.temporal:
             x = x + layer(x)
         scores, offsets = self.scores(x).transpose(1, 2).float(), self.offsets(x).transpose(1, 2).float()
-        distances = 4 * functional.softplus(offsets)
-        length = (distances.detach().sum(dim=2, keepdim=True) * seconds[:, None, None] + 1e-3).log2()
-        by_length = self.by_length(3 * torch.tanh(2 * (length - _LOG_SECONDS.to(length.device)))).float()
-        return Prediction(scores[..., 0], scores[..., 1:], by_length, distances)
+        return Prediction(scores[..., 0], scores[..., 1:], 4 * functional.softplus(offsets))
 
 
 class Detector(nn.Module):
-    """The trunk on each of (B, S, 3, H, W) frames, then the head."""
+    """The trunk on each of (B, S, 3, H, W) frames, then the head. It carries the classes' usual `lengths`."""
 
     def __init__(self, classes: int, settings: recipe.Detector) -> None:
         super().__init__()
         self.trunk = Trunk(settings)
         self.head = Head(self.trunk.channels, classes, settings)
+        self.lengths = nn.Buffer(torch.ones(2, classes))
 
     def forward(self, clips: Tensor, seconds: Tensor) -> Prediction:
         return self.head(self.trunk(clips.flatten(0, 1)).unflatten(0, clips.shape[:2]), seconds)
@@ -183,7 +176,7 @@ def detection_loss(
     overlap = torch.minimum(prediction.distances, distances).sum(-1)
     regression = -torch.log((overlap + 1e-6) / torch.maximum(prediction.distances, distances).sum(-1))
     target = classes * (1 - 2 * settings.smoothing) + settings.smoothing
-    which = entropy(prediction.classes, target) + (settings.length_weight > 0) * entropy(prediction.by_length, target)
+    which = entropy(prediction.classes, target)
     on_action = ((regression + settings.class_weight * which.sum(-1)) * action).sum() / action.sum().clamp(min=1)
     return on_action + settings.class_weight * (entropy(prediction.action, action.float()) * certain).mean()
 

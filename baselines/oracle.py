@@ -1,7 +1,10 @@
 """Both networks replaced by the labels. What the cascade then loses is lost by its other steps."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+
+import numpy as np
 
 from tadbench.datasets.segments import Floats, Ints
 from tadbench.datasets.truth import Truth
@@ -32,11 +35,15 @@ class Oracle:
     """A window scores 1 above the positive tIoU, and the detector is right on its sampled frames. No video is read."""
 
     def __init__(self, truth: Truth, settings: Windows) -> None:
-        self.classes: tuple[str, ...] = truth.classes
+        self.classes: Sequence[str] = truth.classes
         self._truth, self._settings = truth, settings
 
     def fit(self, training: TrainingSet, folder: Path, progress: Progress, *, detector: bool = True) -> None:
         """The labels need no training."""
+
+    def length_fit(self, seconds: Floats) -> Floats:
+        """The classes are certain, so lengths add nothing."""
+        return np.ones((len(seconds), len(self.classes)))
 
     def read(self, video: Video, memory: int) -> AbstractContextManager[_Reading]:
         """Answer from this video's labels."""

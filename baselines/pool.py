@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
@@ -15,13 +14,11 @@ from torch import Tensor
 
 from tadbench.datasets.errors import InputError, UnreadableVideo, some
 from tadbench.datasets.files import digest, write
-from tadbench.datasets.segments import Ints, pairwise_tiou
 from tadbench.datasets.video import Video, open_video
 
 from .method import Progress, TrainingSet
 from .recipe import Recipe, Windows
 from .targets import Labels
-from .windows import sliding_windows
 
 PIECE_FRAMES = 4096
 FRESH_FRAMES_A_CLIP = 32
@@ -43,15 +40,6 @@ class Piece:
     def stop(self) -> int:
         """The frame after its last."""
         return self.start + self.labels.frames
-
-    @cached_property
-    def windows(self) -> tuple[Ints, Ints, Ints]:
-        """Windows at four times the grid's density: the positive, the negative that touch an action, and the rest."""
-        windows = sliding_windows(self.labels.frames, self.settings.lengths, hops=16).astype(np.int32)
-        overlap = self.labels.best_tiou(windows)
-        positive = overlap > self.settings.positive_tiou
-        negative = ~positive & ~pairwise_tiou(windows, self.labels.ambiguous).any(axis=1)
-        return windows[positive], windows[negative & (overlap > 0)], windows[negative & (overlap == 0)]
 
 
 def note_unreadable(folder: Path, video: str, cause: str) -> None:

@@ -68,6 +68,7 @@ class Classifier(Schedule, frozen=True):
 
     size: Side
     width: Count
+    stretch: Share
 
 
 class Detector(Schedule, frozen=True):
@@ -82,7 +83,6 @@ class Detector(Schedule, frozen=True):
     dropout: Annotated[float, Meta(ge=0, lt=1)]
     context: Annotated[float, Meta(ge=0, le=4)]
     look_weight: Share
-    length_weight: Share
     smoothing: Annotated[float, Meta(ge=0, lt=0.5)]
     class_weight: Amount
     true_share: Share
@@ -113,7 +113,9 @@ class Decoding(Section, frozen=True):
     short_frames: Annotated[int, Meta(ge=0)]
     frame_threshold: Share
     cut_penalty: Share
+    small_share: Share
     top_classes: Count
+    length_weight: Annotated[float, Meta(ge=0, le=10)]
     nms_threshold: Share
 
 

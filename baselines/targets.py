@@ -47,7 +47,7 @@ class Labels:
         """
         centres = frames[:, None] + 0.5
         inside = (self.spans[:, 0] <= centres) & (centres < self.spans[:, 1])
-        action = inside.any(axis=1)
+        action = np.asarray(inside.any(axis=1))
         classes = np.zeros((len(frames), self.class_count), bool)
         rows, columns = np.nonzero(inside)
         classes[rows, self.classes[columns]] = True

@@ -15,23 +15,23 @@ GRAIN = 2
 _STEPS = np.unique(np.outer(2 ** np.arange(20), [GRAIN, 3 * GRAIN]))
 
 
-def sliding_windows(frames: int, lengths: tuple[int, ...], hops: int = HOPS) -> Ints:
-    """The (W, 2) windows, scale after scale. The last of a scale may pass the video's end, so that none is unseen.
+def scales(frames: int, lengths: tuple[int, ...]) -> list[int]:
+    """The window lengths for a video. One is left out where the whole video fits in a window of the scale below."""
+    return [length for below, length in zip((0, *lengths), lengths, strict=False) if frames > below]
 
-    A scale is left out where the whole video fits in one window of the scale below.
-    """
-    scales = []
-    for below, length in zip((0, *lengths), lengths, strict=False):
-        if frames > below:
-            hop = max(length // hops, 1)
-            starts = np.arange(0, max(frames - length, 0) + hop, hop)
-            scales.append(np.stack([starts, starts + length], axis=1))
-    return np.concatenate(scales)
+
+def sliding_windows(frames: int, lengths: tuple[int, ...]) -> Ints:
+    """The (W, 2) windows, scale after scale. The last of a scale may pass the video's end, so that none is unseen."""
+    windows = []
+    for length in scales(frames, lengths):
+        starts = np.arange(0, max(frames - length, 0) + length // HOPS, length // HOPS)
+        windows.append(np.stack([starts, starts + length], axis=1))
+    return np.concatenate(windows)
 
 
 def sample_frames(spans: Ints, samples: int) -> Ints:
-    """The (N, samples) evenly spaced frames of spans whose lengths are multiples of `samples`."""
-    return spans[:, :1] + (spans[:, 1:] - spans[:, :1]) // samples * np.arange(samples)
+    """The (N, samples) evenly spaced frames of (N, 2) spans."""
+    return np.linspace(spans[:, 0], spans[:, 1], samples, endpoint=False, axis=1).round().astype(int)
 
 
 def within(positions: Ints, frames: int, grain: int) -> Ints:

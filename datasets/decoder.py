@@ -90,6 +90,8 @@ def index(path: str, out: BinaryIO) -> Index:
             raise Fault(f"the file is cut off: it ends at {reached:.1f} s of {promised:.1f} s")
         final = times[-1] - times[-2] if len(times) > 1 else last * tick or step
         plain = not hidden and len(times) == len(stamps) and not first.rotation and len(container.streams.video) == 1
+        # decord skips the first frames of an MPEG transport stream without a word, so it gets only indexed formats.
+        plain = plain and container.format.name.startswith(("mov", "matroska", "avi"))
         edges = np.append(times, times[-1] + final) - times[0]
         aspect = (first.width / first.height) ** (-1 if first.rotation % 180 else 1)
         reordered_blindly = container.format.name == "avi" and stream.codec_context.has_b_frames
@@ -141,10 +143,11 @@ def _with_pyav(request: Request, frames: list[int], out: BinaryIO) -> Iterator[P
 def decode(request: Request, out: BinaryIO) -> Iterator[Pixels]:
     """The wanted frames from decord. PyAV takes over where decord is absent, fails, or counts frames differently.
 
-    PyAV also does all seeking and skipping, after which decord gives wrong frames in a video of variable rate.
+    PyAV also does all seeking and skipping, after which decord gives wrong frames in a video of variable rate,
+    and frames under 32 pixels, whose rows decord pads.
     """
     done = 0
-    if request.plain and request.frames[-1] == len(request.frames) - 1:
+    if request.plain and request.size >= 32 and request.frames[-1] == len(request.frames) - 1:
         with suppress(Exception):
             for frame in _with_decord(request):
                 yield frame

@@ -31,7 +31,7 @@ BAD_VIDEOS = {
     "video_test_0001292": "it has only Ambiguous spans",
     "video_test_0001496": "it is reported as mislabelled",
 }
-_NOT_30_FPS = {
+_NOT_30_FPS: dict[float, dict[str, tuple[int, ...]]] = {
     24.0: {"test": (1207,), "validation": (411,)},
     25.0: {"test": (950, 1058, 1195, 1255, 1459), "validation": (311, 413, 419, 420, 484, 666)},
     30000 / 1001: {

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Generator
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from io import BufferedReader
 from pathlib import Path
 from queue import Empty, Queue
 
@@ -61,11 +62,12 @@ class _Decoder:
         self._listener.start()
 
     def _listen(self) -> None:
-        with self.process.stdout as stream:  # type: ignore[union-attr]
+        assert isinstance(self.process.stdout, BufferedReader)
+        with self.process.stdout as stream:
             while len(header := stream.read(struct.calcsize(HEADER))) == struct.calcsize(HEADER):
                 kind, length = struct.unpack(HEADER, header)
                 payload = bytearray(length)
-                if stream.readinto(payload) < length:  # type: ignore[attr-defined]
+                if stream.readinto(payload) < length:
                     break
                 self.messages.put((kind, payload))
         self.messages.put((GONE, bytearray()))
@@ -76,7 +78,8 @@ class _Decoder:
             with suppress(Empty):
                 self.messages.get(timeout=0.01)
         with suppress(OSError):
-            self.process.stdin.close()  # type: ignore[union-attr]
+            assert self.process.stdin
+            self.process.stdin.close()
         self.process.wait()
 
 

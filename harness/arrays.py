@@ -20,7 +20,7 @@ def stable_order(keys: Ints) -> Ints:
 def ranking(group: Ints, value: Floats, ties: Ints) -> Ints:
     """The rows by group and then by falling value. Equal values keep their order in the permutation `ties`."""
     value = value[ties]
-    order = np.argsort(-value)
+    order: Ints = np.argsort(-value)
     ranked = value[order]
     if not (changes := ranked[1:] != ranked[:-1]).all():
         level = np.empty(len(value), np.int64)

@@ -1,7 +1,6 @@
 """Comparing any methods' result files."""
 
 from collections.abc import Mapping
-from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from tadbench.reports.comparison import comparison_page
 from tadbench.reports.page import write_page
 from tadbench.reports.results import Comparison, Difference, Entry
 
-from .alignment import Aligned, ClassList, align
+from .alignment import ClassList, align
 from .bootstrap import interval, p_value, resample
 from .matching import Matching
 from .proposals import recall
@@ -63,36 +62,26 @@ def compare(
     for name, own in files.items():
         for key, source in own.items():
             if levels := [level for level in thresholds if level == key or (key is None and level not in own)]:
-                options = {"subset": subset, "classes": classes_of.get(name, classes), "exclude": excluded}
-                aligned = align(source, labels, ignore_unknown=rules.lenient, **options)  # type: ignore[arg-type]
+                ids = classes_of.get(name, classes)
+                aligned = align(
+                    source, labels, subset=subset, classes=ids, exclude=excluded, ignore_unknown=rules.lenient
+                )
                 matchings[name] |= dict.fromkeys(levels, Matching(aligned, rules, levels))
     every = list(dict.fromkeys(matching for own in matchings.values() for matching in own.values()))
     if len(subsets := {matching.aligned.subset for matching in every}) > 1:
         raise InputError(f"The files are about different subsets: {some(sorted(subsets))}. Pass --subset.")
-    samples = dict(zip(every, resample(every, bootstrap, seed), strict=True)) if bootstrap else {}
-    at_main = {name: Matching(own[main].aligned, rules, [main]) for name, own in matchings.items()}
-    entries, draws = {}, {}
-    for name, own in matchings.items():
-        scores = {level: float(m.table[m.thresholds.index(level)].mean()) for level, m in own.items()}
-        mean = float(np.mean([scores[level] for level in common]))
-        if samples:
-            draws[name] = np.mean([samples[own[t]][:, own[t].thresholds.index(t)] for t in common], axis=0)
-        entries[name] = Entry(
-            name=name,
-            files=[Path(describe(source)).name for source in files[name].values()],
-            mAP=[scores.get(level) for level in thresholds],
-            mean=mean,
-            interval=interval(draws[name], mean) if samples else None,
-            over={},
-            by_protocol=_by_protocol(own[main].aligned, main),
-            scores=summarise(at_main[name], diagnose=True),
-            precision=at_main[name].precision_curve(0, _RECALLS).tolist(),
-            proposals=recall(own[main].aligned.found.compact(), own[main].aligned.truth),
-        )
-    for first, second in permutations(draws, 2):
-        entries[first].over[second] = _difference(
-            draws[first] - draws[second], entries[first].mean - entries[second].mean
-        )
+    at_main = {name: Matching(matchings[name][main].aligned, rules, [main]) for name in files}
+    entries = {name: _entry(name, files[name], matchings[name], at_main[name], thresholds, common) for name in files}
+    if bootstrap:
+        samples = dict(zip(every, resample(every, bootstrap, seed), strict=True))
+        draws = {
+            name: np.mean([samples[own[level]][:, own[level].thresholds.index(level)] for level in common], axis=0)
+            for name, own in matchings.items()
+        }
+        for name, entry in entries.items():
+            entry.interval = interval(draws[name], entry.mean)
+            others = (other for other in entries.values() if other is not entry)
+            entry.over = {o.name: _difference(draws[name] - draws[o.name], entry.mean - o.mean) for o in others}
     ranked = sorted(entries.values(), key=lambda entry: -entry.mean)
     comparison = Comparison(
         synthetic=any(matching.aligned.synthetic for matching in every),
@@ -126,8 +115,29 @@ def _thresholds(files: Mapping[str, Files], asked: list[float], by_default: bool
     return [level for level, has in having.items() if any(has)], [level for level, has in having.items() if all(has)]
 
 
-def _by_protocol(aligned: Aligned, threshold: float) -> dict[str, float]:
-    return {name: float(Matching(aligned, rules, [threshold]).table.mean()) for name, rules in PROTOCOLS.items()}
+def _entry(
+    name: str,
+    files: Files,
+    matchings: dict[float, Matching],
+    main: Matching,
+    thresholds: list[float],
+    common: list[float],
+) -> Entry:
+    scores = {level: float(own.table[own.thresholds.index(level)].mean()) for level, own in matchings.items()}
+    return Entry(
+        name=name,
+        files=[Path(describe(source)).name for source in files.values()],
+        mAP=[scores.get(level) for level in thresholds],
+        mean=float(np.mean([scores[level] for level in common])),
+        interval=None,
+        over={},
+        by_protocol={
+            key: float(Matching(main.aligned, own, main.thresholds).table.mean()) for key, own in PROTOCOLS.items()
+        },
+        scores=summarise(main, diagnose=True),
+        precision=main.precision_curve(0, _RECALLS).tolist(),
+        proposals=recall(main.aligned.found, main.aligned.truth),
+    )
 
 
 def _difference(draws: Floats, lead: float) -> Difference:

@@ -18,7 +18,7 @@ from tadbench.datasets.video import Video, open_video
 
 _GRACE_SECONDS = 0.5
 _REMEDIES = {
-    "missing": "Get the file, or list the video for --exclude. Otherwise training skips it, and in a test it is missed.",
+    "missing": "Get the file, or list the video for --exclude. Else training skips it; in a test it is missed.",
     "unreadable": "Get the file again, or list the video for --exclude. Otherwise it is treated as a missing one.",
     "odd_rate": "Nothing, if this is the original file: times come from its timestamps. Windows count its frames.",
     "labels_past_end": "Check that the file is whole and the right one. Actions after its end count as missed.",

@@ -39,7 +39,7 @@ class Matching:
         classes = len(instances.labels)
         self.totals = np.bincount(self.instances.label, minlength=classes)
         if protocol.later_wins_ties:
-            ties = np.arange(len(found))[::-1]
+            ties: Ints = np.arange(len(found))[::-1]
         else:
             ties = stable_order(inverse(np.argsort(np.array(found.videos)))[found.video])
         self.order = ranking(found.label, found.score, ties)

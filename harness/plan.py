@@ -132,7 +132,7 @@ def _folders(dataset: str, data: DataOption) -> dict[str, Path]:
     names = _benchmarks(dataset)
     if isinstance(data, Mapping):
         data = [f"{name}={os.fspath(folder)}" for name, folder in data.items()]
-    texts = [os.fspath(data)] if isinstance(data, str | os.PathLike) else list(map(os.fspath, data or ()))
+    texts = [os.fspath(data)] if isinstance(data, str | os.PathLike) else [os.fspath(own) for own in data or ()]
     folders = {}
     for text in texts:
         named = re.fullmatch(f"({'|'.join(TITLES)})=(.*)", text)

@@ -1,7 +1,11 @@
 """Scoring detections: `evaluate`, and writing them for the official kits."""
 
+import os
+from pathlib import Path
+
 from tadbench.datasets import thumos14
 from tadbench.datasets.adapters import Rates, TruthLike, VideoList, read_truth
+from tadbench.datasets.errors import InputError
 from tadbench.datasets.files import PathLike
 from tadbench.datasets.results import SegmentsLike, write_segments
 from tadbench.reports.scores import DetectionScores, Intervals
@@ -34,7 +38,7 @@ def evaluate(
         detections: A result file, or a DataFrame with the columns video, start, end, label and score.
         truth: A label file or folder, a DataFrame with video, start, end and label, or what `read_truth` returned.
         subset: The labelled subset. It may be left out where only one holds the detections' videos.
-        protocol: "thumos14", "activitynet" or "opentad". The default is the first for a THUMOS14 folder, else the second.
+        protocol: "thumos14", "activitynet" or "opentad". By default the first for a THUMOS14 folder, else the second.
         tiou: The thresholds. The default is the benchmark's usual ones.
         classes: What numeric labels mean: a file of `id name` lines, or a mapping.
         exclude: Videos to leave out of both sides, as a file or a list.
@@ -79,6 +83,10 @@ def export(
     detections: SegmentsLike, truth: TruthLike, out: PathLike, *, subset: str | None = None, classes: ClassList = None
 ) -> None:
     """Write detections, with the labels' own ids and names, for ActivityNet's kit (.json) or THUMOS14's (.txt)."""
+    if Path(out).resolve() in [
+        Path(own).resolve() for own in (detections, truth) if isinstance(own, str | os.PathLike)
+    ]:
+        raise InputError(f"--out {out} would overwrite an input. Name another file.")
     aligned = align(detections, read_truth(truth), subset=subset, classes=classes)
     official = dict(zip(map(str, thumos14.OFFICIAL_IDS), thumos14.CLASSES, strict=True))
     ids = official if thumos14.is_official(aligned.truth) else aligned.truth.class_ids

@@ -110,8 +110,12 @@ def _cost(runs: Runs, published: Figures) -> Finding:
 
 
 def _speed(runs: Runs, published: Figures) -> Finding:
+    profiles = [run.profile for run in runs if run.profile]
+    if not profiles:
+        raise LookupError
+
     def fps(*stages: str) -> float:
-        return _mean(runs, lambda r: r.profile and r.profile.frames / sum(r.profile.stages[s].seconds for s in stages))
+        return fmean(own.frames / sum(own.stages[stage].seconds for stage in stages) for own in profiles)
 
     coarse, fine = fps("decode", "coarse"), fps("fine", "postprocess")
     text = (

@@ -12,7 +12,7 @@ from .groups import Group, data_title
 from .page import Block
 from .results import THE_PAPER, Published
 from .shared import in_percent, level
-from .tables import Cell, Table, between, mean_of, number, percent
+from .tables import Cell, Rows, Table, between, mean_of, number, percent
 
 Figures = Sequence[Published]
 _PAPERS_THRESHOLDS = {"thumos14": [0.4, 0.5, 0.6, 0.7], "activitynet": [0.5, 0.75, 0.95], "mpii-cooking": [0.5]}
@@ -48,7 +48,7 @@ def _origin(group: Group) -> str:
 
 
 def _sources(name: str, rows: Figures) -> list[Block]:
-    listed: list[list[Cell | str]] = [
+    listed: Rows = [
         [
             row.method,
             row.metric,
@@ -75,7 +75,7 @@ def detection_table(name: str, heading: str, groups: Sequence[Group], published:
     assert run.detection
     thresholds = _PAPERS_THRESHOLDS.get(run.dataset, run.detection.thresholds)
     compared = run.comparable and not run.synthetic
-    rows: list[list[Cell | str]] = []
+    rows: Rows = []
     for group in groups:
         for method, seeds in group.methods().items():
             if scores := [seed.detection for seed in seeds if seed.detection]:
@@ -133,7 +133,7 @@ def _notes(name: str, group: Group) -> list[Block]:
 def transfer_table(groups: Sequence[Group], published: Figures) -> list[Block]:
     """Table 2."""
     names = ("thumos14", "activitynet")
-    rows: list[list[Cell | str]] = []
+    rows: Rows = []
     for group in groups:
         pairs = [[run.transfer[name] for run in group.runs] for name in names]
         parts = [
@@ -168,7 +168,8 @@ def recall_figure(
 ) -> list[Block]:
     """Fig. 3. Beside published curves, the ablations are left to the table below it."""
     theirs = _beside(groups, published, "AR@AN", "recall@100")
-    by_number, by_tiou, rows = [], [], []
+    by_number, by_tiou = [], []
+    rows: Rows = []
     for group in groups:
         for method, seeds in group.methods().items():
             scores = [seed.proposals for seed in seeds]
@@ -212,10 +213,10 @@ def headline(group: Group) -> list[tuple[str, str]]:
     """The figures to read first."""
     runs, tiles = group.runs, []
     if group.first.detection:
-        tiles.append((mean_of([run.detection and run.detection.at(0.5) for run in runs]).text, "mAP at tIoU 0.5 (%)"))
+        tiles.append((mean_of([run.detection.at(0.5) for run in runs if run.detection]).text, "mAP at tIoU 0.5 (%)"))
     tiles.append((mean_of([run.proposals.recall_at_AN.at(0.5) for run in runs]).text, "Recall@100 at tIoU 0.5 (%)"))
     if (cost := group.first.cost) and cost.measured.Cdec:
         tiles.append((percent(cost.measured.Cour / cost.measured.Cdec).text, "Cour as a share of Cdec (%)"))
     if group.first.profile:
-        tiles.append((mean_of([run.profile and run.profile.fps for run in runs], 1, ",.0f").text, "Frames a second"))
+        tiles.append((mean_of([run.profile.fps for run in runs if run.profile], 1, ",.0f").text, "Frames a second"))
     return tiles

@@ -7,7 +7,7 @@ from .figures import Curve, Palette, Panel, Plot
 from .page import Block, Generated, Page, Section
 from .results import Comparison
 from .shared import in_percent, level
-from .tables import Cell, Table, between, number, percent
+from .tables import Rows, Table, between, number, percent
 
 
 def comparison_page(comparison: Comparison) -> Page:
@@ -52,7 +52,7 @@ def comparison_page(comparison: Comparison) -> Page:
 
 def _ranking(comparison: Comparison) -> list[Block]:
     methods, ranked_on = comparison.methods, ", ".join(map(level, comparison.ranked_on))
-    rows: list[list[Cell | str]] = [
+    rows: Rows = [
         [number(rank), entry.name, *map(percent, entry.mAP), percent(entry.mean), between(entry.interval)]
         for rank, entry in enumerate(methods, 1)
     ]
@@ -60,7 +60,7 @@ def _ranking(comparison: Comparison) -> list[Block]:
     blocks: list[Block] = [
         Table("ranking", f"mAP (%) at each tIoU, ranked by the mean over {ranked_on}.", columns, rows)
     ]
-    pairs: list[list[Cell | str]] = [
+    pairs: Rows = [
         [
             entry.name,
             other.name,
@@ -74,7 +74,7 @@ def _ranking(comparison: Comparison) -> list[Block]:
         if (difference := entry.over.get(other.name))
     ]
     if pairs:
-        caption = f"Paired differences in that mean, over {comparison.rounds:,} draws of videos. Each p is for its pair alone."
+        caption = f"Paired differences over {comparison.rounds:,} draws of videos. Each p is for its pair alone."
         blocks.append(
             Table("differences", caption, ["Method", "Against", "Lead", "95% interval", "p", "p < 0.05"], pairs)
         )
@@ -105,7 +105,7 @@ def _curves(comparison: Comparison, palette: Palette) -> list[Block]:
         ),
         Plot(
             "recall",
-            "The detections as class-blind proposals, under the activitynet protocol: AR against AN, and recall at AN 100.",
+            "The detections as class-blind proposals (activitynet protocol): AR against AN, and recall at AN 100.",
             partial(figures.lines, palette, *proposals),
         ),
     ]

@@ -6,8 +6,8 @@ from . import figures
 from .figures import Curve, Palette, Panel, Plot
 from .groups import Group
 from .page import Block
-from .results import Network
-from .tables import Cell, Table, mean_of, number, percent
+from .results import Network, Profile, Stage
+from .tables import Cell, Rows, Table, mean_of, number, percent
 
 
 def _shape(sizes: list[int]) -> str:
@@ -27,7 +27,7 @@ def layer_table(group: Group) -> list[Block]:
     if not group.first.cost:
         return []
     network = group.first.cost.classifier
-    rows: list[list[Cell | str]] = [
+    rows: Rows = [
         [layer.name, layer.operation, _shape(layer.output), number(layer.parameters), number(layer.multiply_adds)]
         for layer in network.layers
     ]
@@ -75,11 +75,11 @@ def cost_and_speed(group: Group, palette: Palette) -> list[Block]:
     cost = group.first.cost
     if not cost:
         return []
-    networks: list[list[Cell | str]] = [
+    networks: Rows = [
         [name, _shape(network.input), number(network.parameters), _giga(network.multiply_adds), _uncounted(network)]
         for name, network in (("Classifier", cost.classifier), ("Detector", cost.detector))
     ]
-    formulas: list[list[Cell | str]] = [
+    formulas: Rows = [
         [name, number(f.windows), percent(f.pass_rate), _giga(f.Cdec), _giga(f.Cour), percent(f.Cour / (f.Cdec or 1))]
         for name, f in (("As printed", cost.printed), ("As corrected", cost.corrected), ("As measured", cost.measured))
     ]
@@ -108,8 +108,9 @@ def _speed(group: Group) -> list[Block]:
     if not profiles:
         return []
     first = profiles[0]
-    stages = {name: [profile.stages[name] for profile in profiles] for name in first.stages}
-    rows: list[list[Cell | str]] = [
+    stages: dict[str, list[Stage | Profile]] = {name: [own.stages[name] for own in profiles] for name in first.stages}
+    stages["end to end"] = [*profiles]
+    rows: Rows = [
         [
             name,
             mean_of([stage.fps or None for stage in own], 1, ",.0f"),
@@ -117,12 +118,12 @@ def _speed(group: Group) -> list[Block]:
             number(min(stage.spread[0] for stage in own), ".3f"),
             number(max(stage.spread[1] for stage in own), ".3f"),
         ]
-        for name, own in (*stages.items(), ("end to end", profiles))
+        for name, own in stages.items()
     ]
     caption = (
         f"Speed over {first.frames:,} source frames: the median of {first.repeats} passes after a warm-up, with the "
-        f"{first.engine} engine in {first.precision} on {first.hardware}. Decoding is timed alone, and overlaps the rest. "
-        f"Peak memory: {first.peak_memory_mb:,.0f} MB."
+        f"{first.engine} engine in {first.precision} on {first.hardware}. Decoding is timed alone, "
+        f"and overlaps the rest. Peak memory: {first.peak_memory_mb:,.0f} MB."
     )
     return [Table("speed", caption, ["Stage", "Frames a second", "Seconds", "Least", "Most"], rows)]
 
@@ -131,7 +132,7 @@ def _trade_off(group: Group, palette: Palette) -> list[Block]:
     gate, chosen = group.first.gate, group.first.settings.get("candidates.threshold")
     if not gate:
         return []
-    rows: list[list[Cell | str]] = [
+    rows: Rows = [
         [
             f"{group.name}, threshold {point.threshold:g}" + (" (the recipe's)" if point.threshold == chosen else ""),
             number(point.candidates),

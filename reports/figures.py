@@ -196,7 +196,7 @@ def bars(palette: Palette, groups: Sequence[str], *panels: Panel) -> Figure:
 
 
 def timeline(shown: Timeline, colours: Mapping[str, str]) -> Figure:
-    """Frames, if there are any, above a row of segments for each source. Overlapping segments get lanes of their own."""
+    """Any frames, above a row of segments for each source. Overlapping segments get lanes of their own."""
     lanes = {name: _lanes(spans) for name, spans in shown.rows.items()}
     depths = [max(own, default=0) + 1 for own in lanes.values()]
     images = [np.asarray(Image.open(io.BytesIO(base64.b64decode(jpeg)))) for _, jpeg in shown.frames]

@@ -48,7 +48,8 @@ class Group:
     def methods(self) -> dict[str, list[MethodResult]]:
         """Each method's results, seed by seed: the run's own first."""
         own = [
-            MethodResult(run.detection, run.proposals, run.cost and int(run.cost.measured.Cour)) for run in self.runs
+            MethodResult(run.detection, run.proposals, round(run.cost.measured.Cour) if run.cost else None)
+            for run in self.runs
         ]
         others = {name + self.suffix: [run.methods[name] for run in self.runs] for name in self.first.methods}
         return {self.name: own, **others}

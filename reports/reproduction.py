@@ -11,13 +11,13 @@ from .figures import Palette, Plot
 from .groups import Group, by_data
 from .page import Block, Command, Items, Page, Section
 from .results import Paper
-from .tables import Cell, Table, number
+from .tables import Cell, Rows, Table, number
 
 _COMMANDS = {"thumos14": "thumos", "mpii-cooking": "mpii"}
 _COST = (
     "As printed, equations 4 and 5 count L/32^r windows and multiply both networks by the pass rate, taken to be "
     "1 - tIoU. But the classifier sees every window, so the corrected cost of a window is o10 + p x o50, on the real "
-    "grid. The measured row uses the candidates that really ran. All rows count whole passes, whatever an engine shares."
+    "grid. The measured row uses the candidates that really ran. All count whole passes, whatever is shared."
 )
 
 
@@ -100,7 +100,7 @@ def _warnings(groups: Sequence[Group]) -> list[str]:
 
 
 def _verdicts(paper: Paper) -> Table:
-    rows: list[list[Cell | str]] = [
+    rows: Rows = [
         [v.claim, Cell(v.outcome, style=v.outcome.replace(" ", "-")), v.claimed, v.tolerance, v.reason]
         for v in paper.verdicts
     ]
@@ -116,8 +116,8 @@ def _departures(groups: Sequence[Group]) -> list[Block]:
 
 def _provenance(groups: Sequence[Group]) -> list[Block]:
     blocks: list[Block] = []
-    facts: list[list[Cell | str]] = []
-    left_out: list[list[Cell | str]] = []
+    facts: Rows = []
+    left_out: Rows = []
     for group in groups:
         for run in group.runs:
             origin = run.provenance

@@ -1,4 +1,4 @@
-"""The types of `results.json`: the contract between a run and a page. A new field needs a default, so old files open."""
+"""The types of `results.json`: the contract between a run and a page. A new field needs a default."""
 
 from typing import Any, Literal
 

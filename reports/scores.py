@@ -30,7 +30,7 @@ class Intervals(Struct):
 
 
 class Mistake(Struct):
-    """One kind of false positive: how many there are, how many among the top-ranked, and the mAP gained without them."""
+    """One kind of false positive: how many in all and among the top-ranked, and the mAP gained without them."""
 
     kind: str
     count: int

@@ -6,7 +6,7 @@ from functools import partial
 from . import figures
 from .figures import Curve, Palette, Panel, Plot
 from .scores import DetectionScores, Diagnosis
-from .tables import Table, mean_of, number, percent
+from .tables import Rows, Table, mean_of, number, percent
 
 Seeds = Mapping[str, Sequence[DetectionScores]]
 
@@ -64,12 +64,12 @@ def diagnosis(palette: Palette, methods: Mapping[str, Diagnosis]) -> list[Plot |
         Panel(gains, "mAP points", "", "Gain if removed"),
     )
     caption = f"False positives at tIoU {at}. The top-ranked detections of a class are as many as it has instances."
-    mistakes = [
+    mistakes: Rows = [
         [name, mistake.kind, number(mistake.count), number(mistake.among_top), percent(mistake.mAP_gain, ".2f")]
         for name, own in methods.items()
         for mistake in own.false_positives
     ]
-    misses = [
+    misses: Rows = [
         [
             group.seconds,
             number(group.instances),

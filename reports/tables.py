@@ -37,6 +37,9 @@ class Cell:
     style: str = ""
 
 
+Rows = list[list[Cell | str]]
+
+
 def number(value: float | None, pattern: str = ",.0f") -> Cell:
     """A number, or an empty cell for one that we lack."""
     return Cell(MISSING, style="number") if value is None else Cell(format(value, pattern), value, style="number")

@@ -2,7 +2,11 @@ import os
 from pathlib import Path
 
 import pytest
+from helpers import TINY
 from hypothesis import settings
+
+from tadbench import harness
+from tadbench.datasets.sample import generate
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
@@ -14,3 +18,17 @@ def reference():
     if not os.environ.get("TADBENCH_REFERENCE_DATA"):
         pytest.skip("TADBENCH_REFERENCE_DATA is not set")
     return Path(os.environ["TADBENCH_REFERENCE_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def small_sample(tmp_path_factory):
+    """Two training and two test videos in THUMOS14's layout."""
+    folder = tmp_path_factory.mktemp("sample")
+    generate("thumos14", folder, scale=0.1)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_run(small_sample, tmp_path_factory):
+    """A finished run, which tests must copy before they change it."""
+    return harness.reproduce("thumos14", small_sample, recipe=TINY, out=tmp_path_factory.mktemp("run"))

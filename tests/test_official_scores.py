@@ -59,7 +59,7 @@ def test_proposals_agree_with_activitynets_kit(reference):
             scores = recall(*ssn_list(path))
         else:
             scores = recall(path, reference / entry["ground_truth"], units="frames", fps=reference / DAPS)
-        assert (scores.AN, scores.AR) == (exactly(entry["AN"]), exactly(entry["AR"])), entry["file"]
+        assert (exactly(entry["AN"]), exactly(entry["AR"])) == (scores.AN, scores.AR), entry["file"]
         assert scores.AUC_percent == exactly(entry["AUC_percent"])
         assert scores.recall_at_AN.recall == exactly(entry["recall_at_max_AN"])
 
@@ -69,7 +69,7 @@ def test_proposals_agree_with_turns_code(reference, truth):
     for entry in entries(reference, "daps_turn_proposals"):
         scores = recall(reference / entry["file"], reference / truth, protocol="turn", units="frames")
         assert scores.thresholds == entry["thresholds"]
-        assert (scores.AN, scores.AR) == (exactly(entry["AN"]), exactly(entry["AR"])), entry["file"]
+        assert (exactly(entry["AN"]), exactly(entry["AR"])) == (scores.AN, scores.AR), entry["file"]
         assert scores.recall_at_AN.thresholds == entry["recall_at_AN100"]["thresholds"]
         assert scores.recall_at_AN.recall == exactly(entry["recall_at_AN100"]["recall"])
 

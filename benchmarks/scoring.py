@@ -1,0 +1,116 @@
+"""Scoring speed against MMAction2, from files to scores, on real labels with generated detections.
+
+pip install --no-deps mmaction2==1.2.0
+python benchmarks/scoring.py ACTIVITYNET_JSON THUMOS14_FOLDER
+"""
+
+import importlib
+import json
+import subprocess
+import sys
+import tempfile
+import time
+import types
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from inputs import noisy_detections
+
+from tadbench.datasets.results import write_segments
+from tadbench.datasets.truth import Truth
+from tadbench.harness import evaluate, read_truth, recall
+from tadbench.harness.protocols import parse_thresholds
+
+PEAK = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True); " + (
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
+
+def load_peer() -> type:
+    """MMAction2's evaluator is two numpy files; they load without the rest once the logger is stubbed."""
+    spec = find_spec("mmaction") or sys.exit(__doc__)
+    logging = types.SimpleNamespace(MMLogger=types.SimpleNamespace(get_current_instance=object), print_log=print)
+    package = types.ModuleType("peer")
+    package.__path__ = [str(Path(spec.origin).parent / "evaluation/functional")]
+    sys.modules.update({"mmengine": types.ModuleType("mmengine"), "mmengine.logging": logging, "peer": package})
+    return importlib.import_module("peer.eval_detection").ActivityNetLocalization
+
+
+def best(job: Callable[[], object], repeats: int = 5) -> float:
+    """The shortest of several runs, for the peer and for tadbench alike."""
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        job()
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def peer_labels(truth: Truth, path: Path) -> str:
+    """The labels in the layout that the peer reads."""
+    videos: dict[str, dict[str, list[object]]] = {}
+    for video, start, end, label, _ in truth.instances.rows():
+        videos.setdefault(f"v_{video}", {"annotations": []})["annotations"].append(
+            {"segment": [start, end], "label": label}
+        )
+    path.write_text(json.dumps(videos))
+    return str(path)
+
+
+def measure(labels: str, subset: str, each: int, folder: Path) -> None:
+    """Print every time with its ratio."""
+    truth, file = read_truth(labels).subset(subset), folder / "detections.json"
+    found, thresholds = noisy_detections(truth, each), parse_thresholds(None, truth.benchmark)
+    write_segments(found, file)
+    peer, theirs, options = load_peer(), peer_labels(truth, folder / "labels.json"), {"protocol": "activitynet"}
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "tadbench.harness",
+        "evaluate",
+        "--truth",
+        labels,
+        "--protocol",
+        "activitynet",
+    ]
+    scores = []
+    slow = best(lambda: scores.append(peer(theirs, str(file), np.array(thresholds)).evaluate()[1]), 2)
+    call = best(lambda: evaluate(file, labels, **options))
+    print(f"\n{truth.benchmark}: {len(found):,} generated detections, {len(thresholds)} thresholds")
+    ours = evaluate(file, labels, **options).average_mAP
+    print(f"  MMAction2        {slow:6.2f} s  mAP {scores[0]:.6f}, ours {ours:.6f}")
+    faster = {
+        "Python call": call,
+        "command": best(lambda: subprocess.run([*command, file], check=True, capture_output=True)),
+    }
+    if truth.class_ids:
+        write_segments(found, folder / "detections.txt", class_ids=truth.class_ids)
+        faster["call, text file"] = best(lambda: evaluate(folder / "detections.txt", labels, **options))
+    frame = found.to_frame()
+    faster["call, DataFrame"] = best(lambda: evaluate(frame, truth, **options))
+    for name, seconds in faster.items():
+        print(f"  {name:16} {seconds:6.2f} s  {slow / seconds:.1f} times as fast")
+    for name, job in {
+        "thumos14": lambda: evaluate(file, labels, protocol="thumos14"),
+        "recall": lambda: recall(file, labels),
+        "diagnosis": lambda: evaluate(file, labels, diagnose=True, **options),
+        "bootstrap 1,000": lambda: evaluate(file, labels, bootstrap=1000),
+    }.items():
+        print(f"  {name:16} {(seconds := best(job, 3)):6.2f} s  {seconds / call:.2f} times the call")
+    write_segments(noisy_detections(truth, 10 * each), file)
+    tenfold = best(lambda: evaluate(file, labels, **options), 2)
+    peak = int(subprocess.check_output([sys.executable, "-c", PEAK, *command, file])) / 2**20
+    print(
+        f"  ten times as many {tenfold:5.2f} s  {tenfold / call:.1f} times the call; the command peaks at {peak:.2f} GB"
+    )
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
+    with tempfile.TemporaryDirectory() as scratch:
+        measure(sys.argv[1], "validation", 100, Path(scratch))
+        measure(sys.argv[2], "test", 2000, Path(scratch))

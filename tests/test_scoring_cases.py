@@ -1,0 +1,154 @@
+"""Small inputs of the kinds that break other evaluators, with the official kits' values."""
+
+import json
+import socket
+
+import pytest
+from helpers import detections, findings, labels
+
+from tadbench.harness import InputError, evaluate, recall
+
+ONE = ("a", 0, 10, "A")
+ELSEWHERE = [("b", 0, 10, "A", 0.9), ("a", 0, 10, "A", 0.5)]
+TWO_LABELS = [("a", 0, 10, "Diving"), ("a", 0, 10, "CliffDiving")]
+CASES = {
+    "the kits differ": ([ONE], [("a", 0, 6, "A", 0.9), ("a", 0, 9, "A", 0.5)], 0.5, 1, "tighter_wins"),
+    "on the threshold": ([ONE], [("a", 0, 5, "A", 0.9)], 0, 1, "on_threshold"),
+    "a video with no action": ([ONE, "b"], ELSEWHERE, 0.5, 0.5, "videos_without_actions"),
+    "an Ambiguous span": ([ONE, ("b", 2, 3, "Ambiguous")], ELSEWHERE, 1, 0.5, "ambiguous"),
+    "one span, two labels": (TWO_LABELS, [(*row, 0.9) for row in TWO_LABELS], 1, 1, None),
+    "ends the wrong way round": ([ONE], [("a", 9, 1, "A", 0.9)], 1, 0, "reversed_segments"),
+    "zero length": ([("a", 3, 3, "A")], [("a", 3, 3, "A", 0.9)], 0, 1, "zero_length"),
+    "no detections": ([ONE], [], 0, 0, "no_detections"),
+}
+
+
+@pytest.mark.parametrize(("truth", "found", "thumos", "activitynet", "code"), CASES.values(), ids=CASES)
+def test_the_official_value_stands_and_the_audit_says_why(truth, found, thumos, activitynet, code):
+    for protocol, expected in (("activitynet", activitynet), ("thumos14", thumos)):
+        scores = evaluate(detections(*found), labels(*truth), protocol=protocol, tiou=0.5, diagnose=True, bootstrap=20)
+        assert scores.mAP == [expected]
+    assert code in findings(scores) if code else not scores.audit
+
+
+def json_labels(path, **videos):
+    database = {
+        name: {"subset": subset, "duration": 10, "annotations": [{"segment": s[:2], "label": s[2]} for s in spans]}
+        for name, (subset, *spans) in videos.items()
+    }
+    path.write_text(json.dumps({"database": database}))
+    return path
+
+
+@pytest.mark.parametrize("protocol", ["thumos14", "activitynet"])
+def test_a_label_after_the_videos_end_counts_as_missed(tmp_path, protocol):
+    truth = json_labels(tmp_path / "t.json", a=("test", (0, 5, "A"), (12, 15, "A")))
+    scores = evaluate(detections(("a", 0, 5, "A", 0.9)), truth, protocol=protocol, tiou=0.5)
+    assert (scores.mAP, findings(scores)["labels_past_end"].count) == ([0.5], 1)
+
+
+def test_a_class_that_the_subset_lacks_is_no_other_class(tmp_path):
+    truth = json_labels(tmp_path / "t.json", a=("test", (0, 4, "A"), (5, 9, "C")), b=("train", (0, 4, "B")))
+    scores = evaluate(detections(("a", 0, 4, "A", 0.5), ("a", 5, 9, "B", 0.9)), truth, tiou=0.5)
+    assert (scores.AP, scores.mAP, scores.subset) == ({"A": [1], "C": [0]}, [0.5], "test")
+    with pytest.raises(InputError, match="It has: test, train"):
+        evaluate(detections(), truth, subset="val")
+    with pytest.raises(InputError, match="several subsets"):
+        evaluate(detections(("a", 0, 4, "A", 0.5), ("b", 0, 4, "B", 0.5)), truth)
+
+
+def test_an_unknown_label_is_named_with_the_nearest():
+    found, truth = detections(("a", 0, 10, "Divng", 1), ("a", 0, 10, "Diving", 1)), labels(*TWO_LABELS)
+    with pytest.raises(InputError, match=r"'Divng' \(nearest: 'Diving'\)"):
+        evaluate(found, truth)
+    assert findings(evaluate(found, truth, protocol="opentad"))["unknown_labels"].count == 1
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("v_a", "a"), ("a", "v_a"), ("a.mp4", "a"), ("a", "v_a.MP4"), ("v_v_a", "v_a")]
+)
+def test_ids_match_with_or_without_prefix_and_suffix(ours, theirs):
+    assert evaluate(detections((ours, 0, 10, "A", 1)), labels((theirs, 0, 10, "A"))).average_mAP == 1
+
+
+def test_no_video_in_common_is_an_error():
+    with pytest.raises(InputError, match="no video id in common"):
+        evaluate(detections(("z", 0, 10, "A", 1)), labels(ONE))
+
+
+def test_excluded_videos_leave_both_sides():
+    truth = labels(ONE, ("b", 20, 30, "A"))
+    assert evaluate(detections(*ELSEWHERE), truth, exclude=["v_b"]).average_mAP == 1
+
+
+SPREAD = [(f"v{video}", 20 * at + 5, 20 * at + 15, "ABC"[at]) for video in range(12) for at in range(3)]
+
+
+def test_frames_for_seconds_are_noticed():
+    in_frames = detections(*((video, 30 * a, 30 * b, label, 1) for video, a, b, label in SPREAD))
+    assert "frames_not_seconds" in findings(evaluate(in_frames, labels(*SPREAD)))
+    assert "frames_not_seconds" in findings(recall(in_frames, labels(*SPREAD)))
+
+
+@pytest.mark.parametrize(("mapping", "noticed"), [("BCA", True), ("BAC", True), ("ABC", False)])
+def test_a_shuffled_class_map_is_noticed(mapping, noticed):
+    found = detections(*((video, a, b, mapping["ABC".index(label)], 1) for video, a, b, label in SPREAD))
+    assert ("labels_do_not_fit" in findings(evaluate(found, labels(*SPREAD)))) == noticed
+
+
+def test_ties_have_a_fixed_order_and_a_stated_range():
+    rows = [("a", 0, 10, "A", 0.5), *(("a", 20 + at, 30, "A", 0.5) for at in range(3))]
+    scores = evaluate(detections(*rows), labels(ONE), tiou=0.5)
+    assert scores.mAP == [0.25]
+    assert evaluate(detections(*rows), labels(ONE), tiou=0.5, protocol="thumos14").mAP == [1]
+    assert "from 25.00 to 100.00" in findings(scores)["tied_scores"].message
+
+
+def test_each_video_has_its_own_frame_rate():
+    found, truth = (
+        detections(("a", 300, 600, "A", 1), ("b", 250, 500, "A", 1)),
+        labels(("a", 10, 20, "A"), ("b", 10, 20, "A")),
+    )
+    assert recall(found, truth, units="frames", fps={"a": 30, "b": 25}).AR[-1] == 1
+    with pytest.raises(InputError, match="frame rate of b"):
+        recall(found, truth, units="frames", fps={"a": 30})
+
+
+def test_turn_forgets_videos_without_proposals_unless_asked():
+    found, truth = detections(("a", 0, 10, "A", 1)), labels(ONE, ("b", 0, 10, "A"))
+    assert [recall(found, truth, protocol="turn", fps=30, every_video=every).AR[-1] for every in (False, True)] == [
+        1,
+        0.5,
+    ]
+
+
+@pytest.mark.parametrize("protocol", ["activitynet", "turn"])
+def test_no_proposals_recall_nothing(protocol):
+    scores = recall(detections(), labels(ONE), protocol=protocol, fps=30)
+    assert (max(scores.AR), scores.AUC_percent) == (0, 0)
+
+
+def test_scoring_needs_no_network(monkeypatch):
+    monkeypatch.delattr(socket, "socket")
+    assert evaluate(detections((*ONE, 1)), labels(ONE)).average_mAP == 1
+
+
+def test_the_diagnosis_tells_the_kinds_apart():
+    truth = labels(ONE, ("a", 20, 22, "B"), ("a", 40, 50, "A"))
+    found = detections(
+        ("a", 70, 80, "A", 0.9),  # background
+        ("a", 0, 10, "A", 0.8),  # the hit
+        ("a", 1, 10, "A", 0.7),  # duplicate
+        ("a", 20, 22, "A", 0.6),  # wrong label
+        ("a", 40, 43, "A", 0.5),  # localisation
+        ("a", 20, 26, "A", 0.4),  # confusion
+    )
+    diagnosis = evaluate(found, truth, tiou=0.5, diagnose=True).diagnosis
+    assert [(m.count, m.among_top, m.mAP_gain) for m in diagnosis.false_positives] == [(1, 0, 0)] * 4 + [(1, 1, 0.125)]
+    assert [(group.instances, group.missed) for group in diagnosis.misses] == [(1, 1), (0, 0), (2, 1), (0, 0), (0, 0)]
+
+
+@pytest.mark.parametrize("tiou", ["0", "50", "x", "0.5:0:1", "nan", ""])
+def test_impossible_thresholds_are_refused(tiou):
+    with pytest.raises(InputError, match="--tiou"):
+        evaluate(detections(), labels(ONE), tiou=tiou)
