@@ -8,7 +8,7 @@ import msgspec
 
 from .dataset import Dataset, single_fold
 from .errors import InputError
-from .files import find, parse_json, read_text
+from .files import find, parse_json, read_text, read_utf8
 from .truth import Benchmark, Span, Truth
 
 LABEL_FILE = r"activity_net\.v1-[23].*\.json(\.gz)?"
@@ -36,11 +36,11 @@ def seen_classes() -> list[str]:
     return read_text(Path(__file__).with_name("activitynet_seen.txt")).splitlines()
 
 
-def read_labels(path: Path, text: str) -> Truth:
+def read_labels(path: Path, content: memoryview) -> Truth:
     """Read `database` -> video -> `subset` and `annotations`."""
     videos = {
         name: parse_json(path, entry, _Video, f", video {name!r}")
-        for name, entry in parse_json(path, text, _Labels).database.items()
+        for name, entry in parse_json(path, content, _Labels).database.items()
     }
     spans: list[Span] = []
     ids = {}
@@ -67,7 +67,7 @@ def find_labels(root: Path) -> Truth:
     paths = [path for path in paths if "v1-3" in path.name] or paths
     if not paths:
         raise InputError(f"{root} holds no activity_net.v1-3.min.json (docs/datasets.md).")
-    truth, *others = [read_labels(path, read_text(path)) for path in paths]
+    truth, *others = [read_labels(path, read_utf8(path)) for path in paths]
     for other in others:
         if other.sha256() != truth.sha256():
             raise InputError(f"{truth.source} and {other.source} hold different labels. Move one away.")

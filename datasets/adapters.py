@@ -14,7 +14,7 @@ import msgspec
 from . import activitynet, custom, mpii, thumos14
 from .dataset import Dataset
 from .errors import InputError
-from .files import PathLike, find, is_json, parse_json, read_text
+from .files import PathLike, as_text, find, is_json, parse_json, read_utf8
 from .names import match_videos
 from .sheets import Sheet, column_name, read_frame
 from .truth import Truth
@@ -74,10 +74,10 @@ def _read_labels(path: Path) -> Truth:
             if find(path, adapter.LABEL_FILE) and not find(path, thumos14.LABEL_FILE):
                 return adapter.find_labels(path)
         return thumos14.read_labels(path)
-    text = read_text(path)
-    if is_json(text):
-        return activitynet.read_labels(path, text)
-    sheet = Sheet(path, text, custom.TEXTS + custom.NUMBERS, [mpii.COLUMNS])
+    content = read_utf8(path)
+    if is_json(content):
+        return activitynet.read_labels(path, content)
+    sheet = Sheet(path, as_text(path, content), custom.TEXTS + custom.NUMBERS, [mpii.COLUMNS])
     if "subject" in sheet.header and "id" in sheet.header:
         return mpii.read_labels(sheet, path.parent)
     if "labelidx" in sheet.header:
@@ -93,11 +93,11 @@ def _read_rates(source: PathLike | Mapping[str, float]) -> dict[str, float]:
     if isinstance(source, Mapping):
         return dict(source)
     path = Path(source)
-    text = read_text(path)
-    if is_json(text):
-        entries = parse_json(path, text, dict[str, float | _Rate])
+    content = read_utf8(path)
+    if is_json(content):
+        entries = parse_json(path, content, dict[str, float | _Rate])
         return {video: entry.fps if isinstance(entry, _Rate) else entry for video, entry in entries.items()}
-    table = Sheet(path, text, ("video", "fps"), [("video", "fps")]).read(["video"], ["fps"])
+    table = Sheet(path, as_text(path, content), ("video", "fps"), [("video", "fps")]).read(["video"], ["fps"])
     table.require("video", "fps")
     return dict(zip(table.text("video"), table.numbers["fps"].tolist(), strict=True))
 
@@ -107,8 +107,8 @@ def read_video_list(source: VideoList) -> list[str]:
     if not isinstance(source, str | os.PathLike):
         return [] if source is None else list(source)
     path = Path(source)
-    text = read_text(path)
-    if is_json(text):
-        return [str(video) for video in parse_json(path, text, list[str | int])]
-    cells = (re.split("[,;\t]", line)[0].strip().strip('"') for line in text.splitlines())
+    content = read_utf8(path)
+    if is_json(content):
+        return [str(video) for video in parse_json(path, content, list[str | int])]
+    cells = (re.split("[,;\t]", line)[0].strip().strip('"') for line in as_text(path, content).splitlines())
     return [cell for cell in cells if cell and not cell.startswith("#") and column_name(cell) != "video"]

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 
 from .errors import InputError
 
@@ -23,50 +24,64 @@ MAX_BYTES = 2 << 30
 """The largest label or result file, packed or unpacked: about 20 million detections."""
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path) -> memoryview:
     """The file's content, unpacked if its name ends in .gz."""
     too_large = InputError(f"{path} holds more than {MAX_BYTES / 2**30:g} GiB, the limit. Keep fewer rows a video.")
     try:
         if path.stat().st_size > MAX_BYTES:
             raise too_large
         if path.suffix.lower() != ".gz":
-            return path.read_bytes()
+            # numpy asks for huge pages, which makes a large read several times as fast.
+            return np.fromfile(path, np.uint8).data if path.is_file() else memoryview(path.read_bytes())
         parts: list[bytes] = []
         with gzip.open(path) as stream:
             while part := stream.read(1 << 24):
                 parts.append(part)
                 if sum(map(len, parts)) > MAX_BYTES:
                     raise too_large
-        return b"".join(parts)
+        return memoryview(b"".join(parts))
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is not a whole gzip file ({error}). Copy or pack it again.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
-def read_text(path: Path) -> str:
-    """The file as Unicode text."""
-    raw = read_bytes(path)
+def as_text(path: Path, content: memoryview, encoding: str = "utf-8") -> str:
+    """A file's content as text."""
     try:
-        return raw.decode(json.detect_encoding(raw))
+        return str(content, encoding)
     except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
+        line = bytes(content[: error.start]).count(b"\n") + 1
         raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save it as CSV or text in UTF-8.") from None
 
 
-def is_json(text: str) -> bool:
-    """Whether the text opens as a JSON object or list does."""
-    return re.match(r'\s*(\{\s*(["}]|$)|\[\s*["{\[\]\d])', text) is not None
+def read_utf8(path: Path) -> memoryview:
+    """A Unicode file as UTF-8 without a byte order mark. One that is so already is not copied."""
+    content = read_bytes(path)
+    encoding = json.detect_encoding(bytes(content[:4]))
+    return content if encoding == "utf-8" else memoryview(as_text(path, content, encoding).encode())
 
 
-def parse_json(path: Path, text: str | msgspec.Raw, kind: type[T], place: str = "") -> T:
+def read_text(path: Path) -> str:
+    """A Unicode file as text."""
+    return as_text(path, read_utf8(path))
+
+
+def is_json(content: memoryview) -> bool:
+    """Whether a file opens as a JSON object or list does."""
+    return re.match(rb'\s*(\{\s*(["}]|$)|\[\s*["{\[\]\d])', content) is not None
+
+
+def parse_json(path: Path, content: memoryview | msgspec.Raw, kind: type[T], place: str = "") -> T:
     """Decode typed JSON. Numbers may be quoted. `place` says where in the file a fragment stands."""
     try:
-        return msgspec.json.decode(text, type=kind, strict=False)
+        return msgspec.json.decode(content, type=kind, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{path}{place}: {error}. See docs/formats.md for the layout.") from None
+    except (UnicodeDecodeError, RecursionError):
+        raise InputError(f"{path}{place}: this is not JSON in UTF-8, or it is nested too deeply.") from None
     except msgspec.DecodeError as error:
-        raw = text.encode() if isinstance(text, str) else bytes(text)
+        raw = bytes(content)
         found = re.search(r"byte (\d+)", str(error))
         at = int(found[1]) if found else len(raw)
         line = raw.count(b"\n", 0, at) + 1
@@ -84,7 +99,7 @@ def parse_json(path: Path, text: str | msgspec.Raw, kind: type[T], place: str = 
 
 def read_json(path: Path, kind: type[T]) -> T:
     """Read a typed JSON file."""
-    return parse_json(path, read_text(path), kind)
+    return parse_json(path, read_utf8(path), kind)
 
 
 @contextmanager

@@ -6,8 +6,8 @@ import csv
 import gzip
 import io
 import os
+import struct
 from collections.abc import Mapping
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 
 from .errors import InputError, some
-from .files import PathLike, is_json, parse_json, read_text, write
+from .files import PathLike, as_text, is_json, parse_json, read_utf8, write
 from .segments import Segments, Vocabulary
 from .sheets import Sheet, Table, read_frame
 
@@ -24,17 +24,23 @@ if TYPE_CHECKING:
 
 SegmentsLike: TypeAlias = "PathLike | pd.DataFrame | Segments"
 COLUMNS = ("video", "start", "end", "label", "score")
+_ROWS_AT_ONCE = 1000
 _PROPOSAL_LAYOUTS = (COLUMNS, ("video", "start", "end", "score"), ("video", "start", "end"))
 
 
+class _Span(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+    start: float
+    end: float
+
+
 class _Proposal(msgspec.Struct, gc=False):
-    segment: tuple[float, float]
+    segment: _Span
     score: float
     label: str | int | None = None
 
 
 class _Detection(msgspec.Struct, gc=False):
-    segment: tuple[float, float]
+    segment: _Span
     score: float
     label: str | int
 
@@ -57,10 +63,10 @@ def read_segments(source: SegmentsLike, *, labelled: bool = True) -> Segments:
     if not isinstance(source, str | os.PathLike):
         return _from_table(read_frame(source, texts, numbers, optional))
     path = Path(source)
-    text = read_text(path)
-    if is_json(text):
-        return _from_json(path, text, list[_Detection] if labelled else list[_Proposal])
-    sheet = Sheet(path, text, COLUMNS, [COLUMNS] if labelled else _PROPOSAL_LAYOUTS)
+    content = read_utf8(path)
+    if is_json(content):
+        return _from_json(path, content, list[_Detection] if labelled else list[_Proposal])
+    sheet = Sheet(path, as_text(path, content), COLUMNS, [COLUMNS] if labelled else _PROPOSAL_LAYOUTS)
     return _from_table(sheet.read(texts, numbers, optional))
 
 
@@ -73,21 +79,21 @@ def _from_table(table: Table) -> Segments:
     return Segments(videos, labels, video, table.numbers["start"], table.numbers["end"], label, score)
 
 
-def _from_json(path: Path, text: str, kind: Any) -> Segments:
-    """Decode a video at a time, so that its rows are still in the processor's cache when they become columns."""
-    results = parse_json(path, text, _Results).results
-    labels = Vocabulary()
-    spans, scores, codes = [np.empty(0)], [np.empty(0)], [np.empty(0, int)]
+def _from_json(path: Path, content: memoryview, kind: Any) -> Segments:
+    """Decode a video at a time, and turn its rows into columns while they are in the processor's cache."""
+    results = parse_json(path, content, _Results).results
+    labels, counts = Vocabulary(), []
+    numbers, codes = [np.empty((3, 0))], [np.empty(0, int)]
     for video, entry in results.items():
-        rows = parse_json(path, entry, kind, f", video {video!r}")
-        spans.append(np.fromiter(chain.from_iterable([row.segment for row in rows]), float, 2 * len(rows)))
-        scores.append(np.fromiter([row.score for row in rows], float, len(rows)))
-        codes.append(labels.encode([row.label for row in rows]))
-    start, end = np.concatenate(spans).reshape(-1, 2).T.copy()
-    video_codes = np.repeat(np.arange(len(results)), [len(part) for part in scores[1:]])
-    read = Segments(
-        tuple(results), labels.names, video_codes, start, end, np.concatenate(codes), np.concatenate(scores)
-    )
+        every = parse_json(path, entry, kind, f", video {video!r}")
+        counts.append(len(every))
+        for rows in (every[at : at + _ROWS_AT_ONCE] for at in range(0, len(every), _ROWS_AT_ONCE)):
+            values = [row.segment.start for row in rows] + [row.segment.end for row in rows] + [row.score for row in rows]
+            numbers.append(np.frombuffer(struct.pack(f"{len(values)}d", *values)).reshape(3, -1))
+            codes.append(labels.encode([row.label for row in rows]))
+    start, end, score = np.concatenate(numbers, axis=1)
+    video_codes = np.repeat(np.arange(len(results)), counts)
+    read = Segments(tuple(results), labels.names, video_codes, start, end, np.concatenate(codes), score)
     if not (finite := np.isfinite(start) & np.isfinite(end) & np.isfinite(read.score)).all():
         video = read.videos[video_codes[np.argmin(finite)]]
         raise InputError(f"{path}, video {video!r}: a time or a score is NaN or infinite. Give a number.")
