@@ -89,7 +89,7 @@ class LearnedNetworks:
         history = train(task, self.recipe, self.device, checkpoint, seed, advance)
         if rank() == 0:
             write_json(folder / f"{task.name}.training.json", history)
-            save_tensors(folder / f"{task.name}.safetensors", getattr(self, task.name).state_dict())
+            save_tensors(folder / f"{task.name}.safetensors", getattr(self, task.name).eval().state_dict())
             checkpoint.unlink(missing_ok=True)
         barrier()
 

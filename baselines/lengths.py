@@ -12,7 +12,9 @@ def usual_lengths(instances: Segments) -> Floats:
     logs = np.log(np.abs(instances.end - instances.start) + 1e-3)
     own = [logs[instances.label == label] for label in range(len(instances.labels))]
     means = [values.mean() if len(values) else logs.mean() for values in own]
-    variances = [(((values - mean) ** 2).sum() + logs.var()) / (len(values) + 1) for values, mean in zip(own, means, strict=True)]
+    variances = [
+        (((values - mean) ** 2).sum() + logs.var()) / (len(values) + 1) for values, mean in zip(own, means, strict=True)
+    ]
     return np.array([means, np.maximum(np.sqrt(variances), _LEAST_SPREAD)])
 
 

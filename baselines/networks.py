@@ -2,7 +2,7 @@
 
 import copy
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -63,11 +63,26 @@ class Classifier(nn.Module):
         self.bn1, self.maxpool = nn.BatchNorm3d(widths[0]), nn.MaxPool3d(3, 2, 1)
         self.blocks = nn.Sequential(*(BasicBlock3d(a, b, 1 if a == b else 2) for a, b in pairwise(widths)))
         self.avgpool, self.fc = nn.AdaptiveAvgPool3d(1), nn.Linear(widths[-1], 2)
-        with torch.no_grad():  # The filters start out blind to what stands still, which they would be slow to learn.
-            self.conv1.weight -= self.conv1.weight.mean(dim=2, keepdim=True)
+        self._motion_filters = round(settings.motion_share * widths[0])
 
     def forward(self, clips: Tensor) -> Tensor:
-        return self.after_stem(self.maxpool(self.bn1(self.conv1(clips.transpose(1, 2))).relu_()))
+        if self.training:
+            stem = self.conv1
+            first = functional.conv3d(clips.transpose(1, 2), self._stem_weight(), None, stem.stride, stem.padding)
+        else:
+            first = self.conv1(clips.transpose(1, 2))
+        return self.after_stem(self.maxpool(self.bn1(first).relu_()))
+
+    def _stem_weight(self) -> Tensor:
+        """Some filters are held to sum to 0 over time. Blind to what stands still, they find motion in few steps."""
+        moving, free = self.conv1.weight[: self._motion_filters], self.conv1.weight[self._motion_filters :]
+        return torch.cat([moving - moving.mean(dim=2, keepdim=True), free])
+
+    def train(self, mode: bool = True) -> Self:
+        """On leaving training, the stem takes the weights that it was run with, and is a plain convolution again."""
+        if self.training and not mode:
+            self.conv1.weight.data.copy_(self._stem_weight().detach())
+        return super().train(mode)
 
     def after_stem(self, pooled: Tensor) -> Tensor:
         """The logits from the (B, C, S/2, H/4, W/4) output of the stem's pooling."""

@@ -68,6 +68,7 @@ class Classifier(Schedule, frozen=True):
 
     size: Side
     width: Count
+    motion_share: Share
     stretch: Share
 
 

@@ -1,6 +1,5 @@
 """Throughput on generated inputs, with the paper's networks untrained. `tox -e bench` runs these."""
 
-
 import numpy as np
 import pytest
 from inputs import make_video, noisy_detections

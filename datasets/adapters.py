@@ -36,8 +36,8 @@ TITLES = {
     "thumos14": "THUMOS14",
     "activitynet": "ActivityNet",
     "mpii-cooking": "MPII Cooking",
-    "generalization": "Unseen classes",
-    "custom": "Custom data",
+    "generalization": "unseen classes",
+    "custom": "custom data",
 }
 
 

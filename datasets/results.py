@@ -88,7 +88,9 @@ def _from_json(path: Path, content: memoryview, kind: Any) -> Segments:
         every = parse_json(path, entry, kind, f", video {video!r}")
         counts.append(len(every))
         for rows in (every[at : at + _ROWS_AT_ONCE] for at in range(0, len(every), _ROWS_AT_ONCE)):
-            values = [row.segment.start for row in rows] + [row.segment.end for row in rows] + [row.score for row in rows]
+            values = (
+                [row.segment.start for row in rows] + [row.segment.end for row in rows] + [row.score for row in rows]
+            )
             numbers.append(np.frombuffer(struct.pack(f"{len(values)}d", *values)).reshape(3, -1))
             codes.append(labels.encode([row.label for row in rows]))
     start, end, score = np.concatenate(numbers, axis=1)

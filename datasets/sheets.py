@@ -32,6 +32,8 @@ _COLUMN_OF = {other: name for name, others in _SPELLINGS.items() for other in ot
 _BLANKS = " "
 _SEPARATORS = ("\t", ";", ",", "|", _BLANKS)
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\s])\d{3}(?:\1\d{3})*((?!\1)[.,]\d+)?")
+"""A number with thousands separators, such as 1,234.5 or 1 234."""
 _BLOCK_CHARACTERS = 1 << 18
 
 
@@ -131,6 +133,7 @@ class Sheet:
         options = [
             (index, separator, [column_name(cell) for cell in self._split(line.lstrip("# "), separator)])
             for index, line in enumerate(lines)
+            if not re.search(r"\d\.\d", line)
             for separator in _SEPARATORS
         ]
         options = [option for option in options if not any(name.isdigit() for name in option[2])]
@@ -260,6 +263,8 @@ class Sheet:
 
     def _number(self, line: int, name: str, cell: str) -> float:
         cell = cell.replace("\N{MINUS SIGN}", "-")
+        if (grouped := _GROUPED.fullmatch(cell)) and (grouped[2] or grouped[1] not in ".,"):
+            cell = cell.replace(grouped[1], "")
         if cell and not _NUMBER.fullmatch(cell):
             raise InputError(f"{self.path}, line {line}: the {name} {cell!r} is not a number. Write it like 1234.5.")
         if "," in cell:

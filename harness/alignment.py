@@ -48,6 +48,8 @@ def align(
 ) -> Aligned:
     """Read results and match their names to the labels'. Excluded videos leave both sides."""
     found, name = read_segments(source, labelled=labelled), describe(source)
+    if not len(truth.instances):
+        raise InputError(f"{truth.source} holds no labelled action. Check --truth.")
     notes: list[Finding] = []
     videos = match_videos(found.videos, truth.spans.videos)
     chosen = truth.subset(subset) if subset else truth.subset_holding(videos)

@@ -17,7 +17,7 @@ from tadbench.reports.results import Cost, GatePoint, MethodResult, Provenance, 
 from tadbench.reports.scores import DetectionScores, RecallScores
 
 from .cost import cost, count_networks, multiply_adds
-from .departures import departures, is_papers_method
+from .departures import changed_settings, departures, is_papers_method
 from .inference import as_segments
 from .machine import hardware, versions
 from .paper import join, write_paper
@@ -36,7 +36,7 @@ class Scorer:
 
     def __init__(self, plan: Plan, benchmark: str) -> None:
         self.plan, self.benchmark, self.data = plan, benchmark, plan.data[benchmark]
-        self.truth = replace(self.data.truth.only(self.data.test_videos), subsets={"test": self.data.test_videos})
+        self.truth = self.data.truth.subset_holding(self.data.test_videos)
         answers = {
             method: {video: plan.run.answer(f"{benchmark}/{method}", video) for video in self.data.test_videos}
             for method in plan.methods
@@ -152,6 +152,7 @@ def assess(
         fused_video_scores=plan.scores_file.name if plan.scores_file else None,
         losses=_losses(plan),
         settings=recipe.flat(),
+        changed_settings=changed_settings(recipe, plan.dataset),
         departures=departures(recipe, plan.dataset),
         provenance=Provenance(
             command=plan.command,

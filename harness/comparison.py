@@ -98,7 +98,7 @@ def compare(
     )
     if out:
         write_page(comparison_page(comparison), Path(out))
-        write_json(Path(out) / "results.json", comparison)
+        write_json(Path(out) / "comparison.json", comparison)
     return comparison
 
 

@@ -7,7 +7,7 @@ _READINGS = (
     "The detector has one sigmoid for each class beside the action score, since mAP needs classes.",
     "The detector's head also sees each feature's change over time, and the time between its samples.",
     "A frame's confidence is the best score of the windows over it; each scale is grouped alone.",
-    "Segments that reach the edge of what the detector saw are ranked down.",
+    "Segments that reach the edge of what the detector saw, or span few of its samples, are ranked down.",
     "Proposal recall ignores classes, as the compared methods' curves do; its curves use a grid of thresholds.",
 )
 _MEANINGLESS = ("name", "methods", "engine", "device", "checkpoint_seconds", "training.memory_mb")
@@ -20,19 +20,20 @@ def is_papers_method(recipe: Recipe) -> bool:
     return shape == (paper.windows, paper.classifier.width, paper.detector.stages, paper.detector.cells)
 
 
-def departures(recipe: Recipe, dataset: str) -> list[str]:
-    """Our readings where the paper is silent, and every setting that differs from the `paper` recipe."""
+def changed_settings(recipe: Recipe, dataset: str) -> dict[str, str]:
+    """The `paper` recipe's value of each setting that this recipe changes."""
     paper = load_recipe("paper", "activitynet" if dataset == "generalization" else dataset).flat()
-    changed = [
-        f"{key} = {value} (not {paper[key]})"
-        for key, value in recipe.flat().items()
-        if value != paper[key] and key not in _MEANINGLESS
-    ]
-    listed = [] if is_papers_method(recipe) else ["This is not the paper's method: its windows or networks differ."]
-    if changed:
-        listed.append(f"Settings that differ from the paper recipe: {'; '.join(changed)}.")
-    if recipe.rate:
-        listed.append(f"Video is resampled to {recipe.rate:g} frames a second, so that the windows fit long actions.")
-    if dataset == "generalization":
-        listed.append("The seen classes are taken to be those of ActivityNet 1.2, and the ten of THUMOS14 that it has.")
-    return [*listed, *_READINGS]
+    return {key: str(paper[key]) for key, own in recipe.flat().items() if own != paper[key] and key not in _MEANINGLESS}
+
+
+def departures(recipe: Recipe, dataset: str) -> list[str]:
+    """Where the run is known to leave the paper, and our readings where the paper is silent."""
+    notes = {
+        "This is not the paper's method: its windows or networks differ.": not is_papers_method(recipe),
+        "The detector's trunk is frozen, where the paper trains it.": recipe.detector.frozen,
+        "Class scores are weighted by how well a segment's length fits the class.": recipe.decoding.length_weight,
+        f"Video is resampled to {recipe.frames.rate} frames a second, to fit long actions.": recipe.rate,
+        "The seen classes are those of ActivityNet 1.2, and the ten of THUMOS14 that it has.": dataset
+        == "generalization",
+    }
+    return [*(text for text, applies in notes.items() if applies), *_READINGS]

@@ -179,10 +179,10 @@ def _judge(claim: Claim, groups: Sequence[Runs], published: Figures) -> Finding:
     relevant = [runs for name in claim.datasets for runs in groups if runs[0].dataset == name]
     fit = [runs for runs in relevant if not _objection(runs[0])]
     if not relevant:
-        return None, f"It needs a run of: {', '.join(claim.datasets)}."
+        return None, f"It needs a run on {' or '.join(TITLES[name] for name in claim.datasets)}."
     if not fit:
         return None, _objection(relevant[0][0]) or ""
-    runs = min(fit, key=lambda runs: sum(map(len, runs[0].departures)))
+    runs = min(fit, key=lambda runs: len(runs[0].changed_settings))
     try:
         holds, reason = claim.test(runs, [row for row in published if row.dataset == runs[0].dataset])
     except (LookupError, ZeroDivisionError):

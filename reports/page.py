@@ -1,5 +1,6 @@
 """A report as sections of text, tables and plots, and its files: one HTML page, and each table and plot on its own."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -84,6 +85,16 @@ def write_page(page: Page, folder: Path) -> None:
     loader = FileSystemLoader(Path(__file__).with_name("templates"))
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     html = environment.get_template("page.html").render(page=page, sections=sections)
+    for name in _listed_in(folder / "report.html") - files.keys():
+        (folder / name).unlink(missing_ok=True)
     for name, content in files.items():
         write(folder / name, content)
     write(folder / "report.html", html)
+
+
+def _listed_in(page: Path) -> set[str]:
+    """The files that were written with an earlier page. Left beside the new one, they would pass for its own."""
+    listed = (
+        re.findall(r"<code>((?:tables|figures)/[\w-]+)", page.read_text("utf-8", "replace")) if page.exists() else []
+    )
+    return {stem + suffix for stem in listed for suffix in ((".csv", ".tex") if stem[0] == "t" else (".svg",))}

@@ -32,7 +32,7 @@ def reproduction_page(paper: Paper) -> Page:
 
     def each(dataset: str, build: Callable[[Sequence[Group]], list[Block]]) -> list[Block]:
         blocks = [block for same in by_data(groups, dataset) for block in build(same)]
-        return blocks or [f"Not run. `tox -e reproduce-{_COMMANDS.get(dataset, dataset)}` gives it."]
+        return blocks or [f"Not run. It comes from: tox -e reproduce-{_COMMANDS.get(dataset, dataset)}"]
 
     def detection(name: str, heading: str) -> Callable[[Sequence[Group]], list[Block]]:
         return lambda same: accuracy.detection_table(name, heading, same, published)
@@ -75,7 +75,8 @@ def reproduction_page(paper: Paper) -> Page:
         groups[0].title
         if len(groups) == 1
         else f"The coarse-to-fine cascade in {sum(len(g.runs) for g in groups)} runs",
-        f"Set against the paper doi:10.1007/s11042-022-12720-7. Its claims: {tally}. A ± is the deviation over seeds.",
+        f"Set against the paper doi:10.1007/s11042-022-12720-7. Its claims: {tally}."
+        + " A ± is the standard deviation over seeds." * any(len(group.runs) > 1 for group in groups),
         _warnings(groups),
         accuracy.headline(groups[0]) if len(groups) == 1 else [],
         [section for section in sections if section.blocks],
@@ -111,7 +112,16 @@ def _verdicts(paper: Paper) -> Table:
 def _departures(groups: Sequence[Group]) -> list[Block]:
     common = [text for text in groups[0].first.departures if all(text in group.first.departures for group in groups)]
     own = [f"{group.title}: {text}" for group in groups for text in group.first.departures if text not in common]
-    return [Items(own + common)] if own or common else []
+    rows: Rows = [
+        [group.title, key, str(group.first.settings[key]), papers]
+        for group in groups
+        for key, papers in group.first.changed_settings.items()
+    ]
+    caption = f"The {counted(len(rows), 'setting')} changed from the paper recipe."
+    changed = Table(
+        "changed-settings", caption, ["Run", "Setting", "Value", "Paper recipe"], rows, folded=len(rows) > 6
+    )
+    return [Items(own + common), *[changed] * bool(rows)]
 
 
 def _provenance(groups: Sequence[Group]) -> list[Block]:

@@ -181,6 +181,8 @@ class Results(Struct, kw_only=True):
     timeline: Timeline | None = None
     losses: dict[str, list[float]] = {}
     settings: dict[str, Any] = {}
+    changed_settings: dict[str, str] = {}
+    """The `paper` recipe's value of each setting that the run changed."""
     departures: list[str] = []
     published: list[Published] = []
     verdicts: list[Verdict] = []

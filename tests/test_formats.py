@@ -73,6 +73,11 @@ def test_a_fault_is_named_with_its_place(tmp_path, content, message):
         read_segments(saved(tmp_path, content))
 
 
+@pytest.mark.parametrize("number", ["1,234.5", "1.234,5", "1\xa0234,5", "1'234.5"])
+def test_thousands_separators_are_read_where_they_can_mean_nothing_else(tmp_path, number):
+    assert read_segments(saved(tmp_path, f"video;start;end;label;score\na;1;{number};A;1\n")).end.tolist() == [1234.5]
+
+
 def test_line_numbers_hold_across_blocks(tmp_path, monkeypatch):
     monkeypatch.setattr(sheets, "_BLOCK_CHARACTERS", 64)
     assert read_segments(saved(tmp_path, TEXT * 50)).rows() == ROWS * 50

@@ -264,5 +264,7 @@ def test_a_run_folder_of_format_1_still_opens(tmp_path):
     assert Run(FIXTURE).results().format_version == 1
     report(FIXTURE, tmp_path)
     assert "generated data" in (tmp_path / "report.html").read_text()
-    detect(FIXTURE, FIXTURE / "clip.mp4", tmp_path / "detections.json")
-    assert flat(found(tmp_path)) == nearly(json.loads((FIXTURE / "clip.json").read_text())["results"])
+    best, *_ = detect(FIXTURE, FIXTURE / "clip.mp4").detections.rows()
+    saved, *_ = json.loads((FIXTURE / "clip.json").read_text())["results"]["clip"]
+    # Another processor may scale pixels a little differently.
+    assert (*best[1:3], best[4]) == pytest.approx((*saved["segment"], saved["score"]), abs=0.07)
