@@ -104,9 +104,17 @@ def _unseen(runs: Runs, published: Figures) -> Finding:
     return thumos <= 4.6 + _SLACK and activitynet <= 6.8 + _SLACK, text
 
 
+def _at_full_size(run: Results, holds: bool, text: str) -> Finding:
+    """Smaller frames would make cost and speed look better than the paper's networks are."""
+    if min(run.settings.get(key, 112) for key in ("frames.size", "classifier.size")) < 112:
+        return None, f"The frames are smaller than 112x112. {text}"
+    return holds, text
+
+
 def _cost(runs: Runs, published: Figures) -> Finding:
     share = _mean(runs, lambda run: run.cost.measured.Cour / run.cost.measured.Cdec if run.cost else None)
-    return share <= 0.5, f"The measured Cour is {share:.1%} of Cdec on {TITLES[runs[0].dataset]}."
+    text = f"Cour is measured at {share:.1%} of Cdec on {TITLES[runs[0].dataset]}."
+    return _at_full_size(runs[0], share <= 0.5, text)
 
 
 def _speed(runs: Runs, published: Figures) -> Finding:
@@ -121,9 +129,7 @@ def _speed(runs: Runs, published: Figures) -> Finding:
     text = (
         f"{coarse:,.0f} fps with decoding and {fine:,.0f} fps with post-processing, on {runs[0].provenance.hardware}."
     )
-    if min(runs[0].settings.get(key, 112) for key in ("frames.size", "classifier.size")) < 112:
-        return None, f"The frames are smaller than 112x112: {text}"
-    return coarse >= 70 and fine >= 43, text
+    return _at_full_size(runs[0], coarse >= 70 and fine >= 43, text)
 
 
 @dataclass(frozen=True)

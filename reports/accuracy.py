@@ -93,14 +93,14 @@ def detection_table(name: str, heading: str, groups: Sequence[Group], published:
                 )
                 rows.append([method, *values, *about * compared, origin])
     ours = len(rows)
-    methods: dict[tuple[str, str], list[Published]] = {}
+    methods: dict[tuple[str, str, str], list[Published]] = {}
     for row in theirs:
         if row.at in thresholds:
-            methods.setdefault((row.method, row.split), []).append(row)
-    if compared and not any(method == THE_PAPER for method, _ in methods):
+            methods.setdefault((row.method, row.split, row.source), []).append(row)
+    if compared and not any(method == THE_PAPER for method, _, _ in methods):
         rows.append([THE_PAPER, *[number(None)] * (len(thresholds) + 2), "", "", "not available"])
-    for (method, split), own in sorted(methods.items(), key=lambda item: (item[0][0] != THE_PAPER, item[1][0].year)):
-        values = [number(next((row.value for row in own if row.at == t), None), ".1f") for t in thresholds]
+    for (method, split, _), own in sorted(methods.items(), key=lambda item: (item[0][0] != THE_PAPER, item[1][0].year)):
+        values = [number(next((row.value for row in own if row.at == t), None), "") for t in thresholds]
         title = f"{method}, {own[0].year}" if own[0].year else method
         rows.append([title, *values, number(None), number(None), own[0].input or "not stated", split, _source(own[0])])
     scored = run.detection.thresholds
@@ -152,9 +152,7 @@ def transfer_table(groups: Sequence[Group], published: Figures) -> list[Block]:
         rows.append([method, *cells, _source(next(iter(own.values())))])
     if groups[0].first.comparable and not groups[0].first.synthetic and THE_PAPER not in [row[0] for row in rows]:
         drops = [number(value, ".1f") for value in (None, None, 2.6, None, None, 4.8)]
-        rows.append(
-            [THE_PAPER, *drops, Cell("published: section 4.3.2", link="https://doi.org/10.1007/s11042-022-12720-7")]
-        )
+        rows.append([THE_PAPER, *drops, Cell("published: 4.3.2", link="https://doi.org/10.1007/s11042-022-12720-7")])
     columns = [f"{title} {kind}" for title in ("THUMOS14", "ActivityNet") for kind in ("seen", "unseen", "lost")]
     caption = (
         f"Table 2. AR@100 (%) of the classifier's unrefined proposals on {data_title(groups[0].first)}, after training "

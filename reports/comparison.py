@@ -23,7 +23,10 @@ def comparison_page(comparison: Comparison) -> Page:
         [[entry.name, *(percent(value, ".2f") for value in entry.by_protocol.values())] for entry in methods],
     )
     colours = {entry.name: palette(entry.name)["color"] for entry in methods}
-    caption = "The truth, and each method's top-scored detections: as many as the video has instances."
+    caption = (
+        "The video's first instances, and each method's top-scored detections: as many as the whole video has "
+        "instances. A hollow one has a class that the truth here lacks."
+    )
     timelines: list[Block] = [
         Plot(f"timeline-{count}", caption, partial(figures.timeline, shown, colours))
         for count, shown in enumerate(comparison.timelines, 1)

@@ -60,7 +60,7 @@ def diagrams(group: Group) -> list[Block]:
     detector = [
         ("Extended candidate", _shape(cost.detector.input)),
         ("ResNet-50 stem", f"each frame to\n{_shape(trunk[0].output)}"),
-        (f"ResNet-50, {len(trunk) - 2} stages", f"each frame to\n{_shape(trunk[-2].output)}"),
+        (f"ResNet-50 to stage {len(trunk) - 2}", f"each frame to\n{_shape(trunk[-2].output)}"),
         ("Pooling over space", f"{channels} x {samples}"),
         ("Temporal convolutions", _shape(temporal.output)),
         ("Two branches", f"action and classes: {_shape(scores.output)}\ndistances: {_shape(offsets.output)}"),

@@ -100,7 +100,7 @@ def shorten(text: str, most: int) -> str:
 
 
 def _legend(figure: Figure, handles: Mapping[str, Artist]) -> None:
-    columns = max(min(int(13 * figure.get_figwidth() / (8 + max(map(len, handles), default=0))), 4), 1)
+    columns = max(min(int(14 * figure.get_figwidth() / (8 + max(map(len, handles), default=0))), 4), 1)
     figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(handles) / columns))
     legend = figure.legend(list(handles.values()), ["x"] * len(handles), loc="outside lower center", ncols=columns)
     for text, label in zip(legend.get_texts(), handles, strict=True):
@@ -211,13 +211,15 @@ def timeline(shown: Timeline, colours: Mapping[str, str]) -> Figure:
         above.set_axis_off()
     else:
         axes = figure.subplots()
+    actions = sorted({label for _, _, label in shown.rows["Truth"]})
+    title = f"Seconds of {shorten(shown.video, 40)} ({shorten(', '.join(actions), 50)})"
     top, centres = 0.0, []
     for (name, spans), depth in zip(shown.rows.items(), depths, strict=True):
         _draw_row(axes, spans, [top + lane for lane in lanes[name]], colours.get(name, INK), shown)
         centres.append(top + (depth - 1) / 2)
         top += depth + 0.6
     axes.set_yticks(centres, [shorten(name, 22) for name in shown.rows])
-    axes.set(xlim=(first, last), ylim=(top - 0.8, -0.8), xlabel=f"Seconds of {shorten(shown.video, 60)}")
+    axes.set(xlim=(first, last), ylim=(top - 0.8, -0.8), xlabel=title)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
@@ -240,12 +242,15 @@ def _draw_row(
     corners = [
         [(a, y - 0.42), (b, y - 0.42), (b, y + 0.42), (a, y + 0.42)] for (a, b, _), y in zip(spans, places, strict=True)
     ]
-    axes.add_collection(PolyCollection(corners, facecolor=colour, edgecolor="white", linewidth=0.3))
-    for (start, end, label), place in zip(spans, places, strict=True):
+    known = {"", *(label for _, _, label in shown.rows["Truth"])}
+    faces = [colour if label in known else "white" for _, _, label in spans]
+    edges = ["white" if label in known else colour for _, _, label in spans]
+    axes.add_collection(PolyCollection(corners, facecolors=faces, edgecolors=edges, linewidth=0.6))
+    for (start, end, label), place, ink in zip(spans, places, edges, strict=True):
         room = int(115 * (min(end, last) - max(start, first)) / (last - first))
-        if label and room >= min(len(label), 6):
+        if label and len(known | {label}) > 2 and room >= min(len(label), 6):
             middle = (min(end, last) + max(start, first)) / 2
-            axes.text(middle, place, shorten(label, room), color="white", size=6, ha="center", va="center")
+            axes.text(middle, place, shorten(label, room), color=ink, size=6, ha="center", va="center")
 
 
 def flow(steps: Sequence[tuple[str, str]], accent: Sequence[int] = ()) -> Figure:

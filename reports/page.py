@@ -79,6 +79,7 @@ def write_page(page: Page, folder: Path) -> None:
         else:
             svg = files[f"figures/{stem}.svg"] = block.svg(generated)
             view["svg"] = Markup(svg[svg.index("<svg") :])  # matplotlib has escaped the text in it.
+            view["points"] = float(re.findall(r'width="([\d.]+)pt"', svg[:1000])[0])
         return view | {"stem": stem, "caption": caption}
 
     sections = [(section, [prepare(block) for block in section.blocks]) for section in page.sections]

@@ -70,7 +70,7 @@ def reproduction_page(paper: Paper) -> Page:
         Section("Errors and audit", "Errors", [b for g in lead for b in _errors(g, palette)]),
     ]
     outcomes = Counter(verdict.outcome for verdict in paper.verdicts)
-    tally = ", ".join(f"{count} {outcome}" for outcome, count in sorted(outcomes.items(), reverse=True))
+    tally = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common())
     return Page(
         groups[0].title
         if len(groups) == 1
