@@ -110,7 +110,7 @@ class Cascade:
             in_seconds(video, main.candidates),
             in_seconds(video, proposals),
             self._detections(video, main),
-            Work(video.source_frames, len(video), len(windows), len(windows), len(main.candidates)),
+            Work(video.source_frames, len(video), len(windows), len(windows), len(main.candidates), video.duration),
             [
                 Variant(level, in_seconds(video, found[level].candidates), self._detections(video, found[level]))
                 for level in sweep
@@ -191,7 +191,7 @@ class CoarseOnly(Cascade):
         candidates = self._candidates(scales, whole, settings.threshold, settings.tolerance, video)
         grid = [Group(*candidate, ()) for candidate in self._grid(scales, whole, video)]
         proposals = nms(grid, self.recipe.curves.nms_threshold)
-        work = Work(video.source_frames, len(video), len(windows), classified=len(windows))
+        work = Work(video.source_frames, len(video), len(windows), len(windows), 0, video.duration)
         return Output(in_seconds(video, candidates), in_seconds(video, proposals), None, work)
 
 
@@ -209,7 +209,7 @@ class DetectorOnly(Cascade):
                     reading, [Candidate(start, min(end, len(video)), 1) for start, end in own], findings, video
                 )
         proposals = nms(findings.class_blind, self.recipe.curves.nms_threshold)[: self.recipe.curves.per_video]
-        work = Work(video.source_frames, len(video), len(windows), refined=len(windows))
+        work = Work(video.source_frames, len(video), len(windows), 0, len(windows), video.duration)
         return Output([], in_seconds(video, proposals), self._detections(video, findings), work)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import torch
@@ -102,7 +102,7 @@ class LearnedNetworks:
         schedule: Schedule = getattr(recipe, name)
         network: nn.Module = getattr(self, name)
         size, grain = (recipe.classifier.size, 1) if name == "classifier" else (recipe.frames.size, GRAIN)
-        load: Callable[[Piece], Tensor] = lambda piece: load_pixels(piece, recipe, size, grain)  # noqa: E731
+        load: Callable[[Piece], Tensor] = partial(load_pixels, recipe=recipe, size=size, grain=grain)
         frame_bytes = 3 * size**2
         if name == "detector" and settings.frozen:
             cache = FeatureCache(training.cache, self.detector.trunk, recipe, self.device)

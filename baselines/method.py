@@ -19,6 +19,9 @@ Proposal = tuple[float, float, float]
 Detection = tuple[float, float, str, float]
 """Start and end in seconds, label and score."""
 
+UNREADABLE_NOTES = "unreadable"
+"""Where in its folder `fit` may note the videos that it left out."""
+
 
 def silent(task: str, done: int, total: int) -> None:
     """A progress callback that shows nothing."""
@@ -37,13 +40,14 @@ class TrainingSet:
 
 
 class Work(msgspec.Struct):
-    """What was done for the detections, whichever engine ran: the grid's windows, and the passes of each network."""
+    """The video's size, and what was done for the detections: the grid's windows, and each network's passes."""
 
     source_frames: int = 0
     frames: int = 0
     windows: int = 0
     classified: int = 0
     refined: int = 0
+    duration: float = 0.0
 
     def __add__(self, other: "Work") -> "Work":
         return Work(

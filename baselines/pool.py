@@ -16,7 +16,7 @@ from tadbench.datasets.errors import InputError, UnreadableVideo, some
 from tadbench.datasets.files import digest, write
 from tadbench.datasets.video import Video, open_video
 
-from .method import Progress, TrainingSet
+from .method import UNREADABLE_NOTES, Progress, TrainingSet
 from .recipe import Recipe, Windows
 from .targets import Labels
 
@@ -44,12 +44,12 @@ class Piece:
 
 def note_unreadable(folder: Path, video: str, cause: str) -> None:
     """Leave a note that outlives this process. Each video has its own file, so processes cannot clash."""
-    write(folder / "unreadable" / f"{digest(video)[:16]}.txt", f"{video}\n{cause}")
+    write(folder / UNREADABLE_NOTES / f"{digest(video)[:16]}.txt", f"{video}\n{cause}")
 
 
 def noted_unreadable(folder: Path) -> dict[str, str]:
     """The training videos that were left out, with the causes."""
-    notes = [path.read_text("utf-8").partition("\n") for path in (folder / "unreadable").glob("*.txt")]
+    notes = [path.read_text("utf-8").partition("\n") for path in (folder / UNREADABLE_NOTES).glob("*.txt")]
     return {video: cause for video, _, cause in sorted(notes)}
 
 

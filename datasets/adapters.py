@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 import msgspec
+import numpy as np
 
 from . import activitynet, custom, mpii, thumos14
 from .dataset import Dataset
@@ -61,7 +62,7 @@ def read_truth(source: TruthLike, fps: Rates = None) -> Truth:
         truth = custom.read_labels(read_frame(source, custom.TEXTS, custom.NUMBERS, ["subset"]))
     if fps is None:
         return truth
-    given = dict.fromkeys(truth.videos, float(fps)) if isinstance(fps, int | float) else _read_rates(fps)
+    given = dict.fromkeys(truth.videos, float(fps)) if isinstance(fps, int | float | np.number) else _read_rates(fps)
     if not all(0 < rate < 1e6 for rate in given.values()):
         raise InputError(f"--fps {fps}: every frame rate must be a number above 0.")
     rates = dict(zip(match_videos(given, truth.spans.videos), given.values(), strict=True))
@@ -70,9 +71,10 @@ def read_truth(source: TruthLike, fps: Rates = None) -> Truth:
 
 def _read_labels(path: Path) -> Truth:
     if path.is_dir():
-        for adapter in (custom, activitynet, mpii):
-            if find(path, adapter.LABEL_FILE) and not find(path, thumos14.LABEL_FILE):
-                return adapter.find_labels(path)
+        found = [(file, own) for own in (thumos14, custom, activitynet, mpii) for file in find(path, own.LABEL_FILE)]
+        nearest = min(found, key=lambda pair: (len(pair[0].parts), pair[1] is thumos14), default=(path, thumos14))[1]
+        if nearest is not thumos14:
+            return nearest.find_labels(path)
         return thumos14.read_labels(path)
     content = read_utf8(path)
     if is_json(content):
@@ -105,7 +107,7 @@ def _read_rates(source: PathLike | Mapping[str, float]) -> dict[str, float]:
 def read_video_list(source: VideoList) -> list[str]:
     """Video ids from a JSON list, or from the first column of a text file."""
     if not isinstance(source, str | os.PathLike):
-        return [] if source is None else list(source)
+        return [] if source is None else [str(video) for video in source]
     path = Path(source)
     content = read_utf8(path)
     if is_json(content):

@@ -7,7 +7,7 @@ from pathlib import Path
 from .dataset import Dataset, single_fold
 from .errors import InputError
 from .files import find, read_text
-from .names import fold
+from .names import fold, video_stem
 from .sheets import Sheet, Table
 from .truth import Span, Truth, subset_key
 
@@ -19,7 +19,9 @@ NUMBERS = ("start", "end")
 def read_labels(table: Table) -> Truth:
     """Read the rows. One with only a video and a subset lists a video with no action."""
     table.require("video", "subset")
-    videos, labels = table.text("video"), table.text("label")
+    listed = set(table.texts["video"][1])
+    videos = [stem if (stem := video_stem(name)) in listed else name for name in table.text("video")]
+    labels = table.text("label")
     subsets = table.text("subset") if "subset" in table.texts else ["all"] * len(videos)
     spelling = {fold(label): label for label, _ in reversed(Counter(labels).most_common())}
     subset_names: dict[str, str] = {}

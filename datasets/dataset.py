@@ -88,9 +88,16 @@ def find_videos(root: Path, videos: Sequence[str]) -> dict[str, Path]:
     """The file of each of these videos that lies under `root`. Two different files for one video are an error."""
     paths = [path for path in find(root, ".+" + VIDEO_SUFFIX) if path.exists()]
     wanted = set(videos)
-    exact = [path.name if path.name in wanted else video_stem(path.name) for path in paths]
+
+    def name_of(path: Path) -> str:
+        """An id may hold folders and the suffix, as `anna/monday.mp4` does."""
+        tails = ("/".join(path.parts[start:]) for start in range(len(path.parts)))
+        return next(
+            (name for tail in tails for name in (tail, video_stem(tail)) if name in wanted), video_stem(path.name)
+        )
+
     files: dict[str, Path] = {}
-    for path, video in zip(paths, match_videos(exact, wanted), strict=True):
+    for path, video in zip(paths, match_videos(map(name_of, paths), wanted), strict=True):
         if video in wanted and files.setdefault(video, path) != path and fingerprint(files[video]) != fingerprint(path):
             raise InputError(f"{files[video]} and {path} differ, and both are named {video}. Move one away.")
     return files

@@ -24,7 +24,7 @@ _SPELLINGS = {
     "start": "tstart tinit starttime",
     "end": "tend endtime",
     "label": "class classid classname labelname action type",
-    "score": "confidence",
+    "score": "scores confidence conf prob probability",
     "subset": "split",
     "fps": "framerate",
 }
@@ -86,6 +86,8 @@ def read_frame(frame: pd.DataFrame, texts: Sequence[str], numbers: Sequence[str]
     """The named columns of a DataFrame."""
     import pandas as pd
 
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"Give a path or a pandas DataFrame, not a {type(frame).__name__}.")
     table = Table("The DataFrame", np.arange(len(frame)), "row")
     header = [column_name(heading) for heading in frame.columns] or [*texts, *numbers]
     for name, position in _positions(table.source, header, [*texts, *numbers], optional).items():
@@ -94,7 +96,9 @@ def read_frame(frame: pd.DataFrame, texts: Sequence[str], numbers: Sequence[str]
             table.numbers[name] = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
         else:
             codes, values = pd.factorize(column, use_na_sentinel=False)
-            table.texts[name] = codes, tuple("" if pd.isna(value) else str(value).strip() for value in values)
+            # pandas turns a column of whole numbers into floats as soon as one cell is empty.
+            whole = [int(v) if isinstance(v, float | np.floating) and float(v).is_integer() else v for v in values]
+            table.texts[name] = codes, tuple("" if pd.isna(value) else str(value).strip() for value in whole)
     return table
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -58,10 +59,17 @@ def official_rates(truth: Truth) -> dict[str, float]:
     return {video: rates.get(video, 30.0) for video in official} if is_official(truth) else {}
 
 
+def label_files(root: Path) -> list[Path]:
+    """The label files. Where some lie beside a class list or an Ambiguous file, others of such a name are strays."""
+    paths = find(root, LABEL_FILE)
+    official = {path.parent for path in find(root, r"(detclasslist|Ambiguous_val|Ambiguous_test)\.txt(\.gz)?")}
+    return [path for path in paths if path.parent in official] or paths
+
+
 def read_labels(root: Path) -> Truth:
     """Read every `<Class>_val.txt` and `<Class>_test.txt` under `root`."""
     read: dict[tuple[str, str], tuple[Path, list[Span]]] = {}
-    for path in find(root, LABEL_FILE):
+    for path in label_files(root):
         label, subset = re.findall(LABEL_FILE, path.name, re.IGNORECASE)[0][:2]
         table = Sheet(path, read_text(path), ("video", "start", "end"), [("video", "start", "end")]).read(
             ["video"], ["start", "end"]
@@ -74,10 +82,15 @@ def read_labels(root: Path) -> Truth:
             raise InputError(f"{earlier} and {path} hold different labels. Move one away.")
     if not read:
         raise InputError(f"{root} holds no THUMOS14 label file, such as BaseballPitch_test.txt (docs/datasets.md).")
+    ids = _class_ids({path.parent for path, _ in read.values()})
+    for subset, label in product({subset for subset, _ in read}, ids.values()):
+        if label in CLASSES and (subset, label) not in read:
+            raise InputError(f"{root} lacks {label}_{subset}.txt, though its detclasslist.txt has {label}. Restore it.")
     subset_of = {span[0]: subset for (subset, _), (_, spans) in read.items() for span in spans}
     spans = [span for _, rows_of_class in read.values() for span in rows_of_class]
-    truth = Truth.of(root, "thumos14", spans, dict(sorted(subset_of.items())), [label for _, label in read])
-    return replace(truth, class_ids=_class_ids({path.parent for path, _ in read.values()}), protocol="thumos14")
+    classes = [*(label for _, label in read), *ids.values()]
+    truth = Truth.of(root, "thumos14", spans, dict(sorted(subset_of.items())), classes)
+    return replace(truth, class_ids=ids, protocol="thumos14")
 
 
 def _class_ids(folders: set[Path]) -> dict[str, str]:

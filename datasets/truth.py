@@ -114,7 +114,8 @@ class Truth:
         """The one labelled subset that holds these videos. A subset that lies inside another does not count."""
         labelled = {self.spans.videos[code] for code in np.unique(self.instances.video).tolist()}
         members = {name: set(listed) for name, listed in self.subsets.items() if labelled.intersection(listed)}
-        outer = [name for name in members if not any(members[name] < other for other in members.values())]
+        distinct = {frozenset(members[name]): name for name in reversed(members)}
+        outer = [name for name in members if name in distinct.values() and not any(members[name] < o for o in distinct)]
         wanted = set(videos)
         holding = [name for name in outer if members[name] & wanted] or outer
         if len(holding) > 1:

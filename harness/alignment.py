@@ -1,7 +1,7 @@
 """Putting a result file into the labels' terms: their video ids, their classes, and one subset."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
@@ -18,7 +18,7 @@ from tadbench.datasets.segments import Segments, Vocabulary
 from tadbench.datasets.truth import Truth
 from tadbench.reports.scores import Finding
 
-ClassList: TypeAlias = PathLike | Mapping[int, str] | Mapping[str, str] | None
+ClassList: TypeAlias = PathLike | Mapping[int, str] | Mapping[str, str] | Sequence[str] | None
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ def align(
     if not len(truth.instances):
         raise InputError(f"{truth.source} holds no labelled action. Check --truth.")
     notes: list[Finding] = []
+    unscored = not labelled and np.array_equal(found.score, -np.arange(len(found)))
     videos = match_videos(found.videos, truth.spans.videos)
     chosen = truth.subset(subset) if subset else truth.subset_holding(videos)
     if len(found) and set(videos).isdisjoint(chosen.videos if subset else truth.videos):
@@ -66,13 +67,18 @@ def align(
     codes = vocabulary.encode(videos)
     found = replace(found, video=codes[found.video], videos=vocabulary.names)
     if excluded := match_videos(read_video_list(exclude), found.videos):
+        known = set(found.videos)
         dropped = len(set(excluded) & set(chosen.videos))
         found, chosen = found[~found.in_videos(excluded)], chosen.without(excluded)
-        notes.append(Finding("excluded_videos", f"{counted(dropped, 'video')} of the subset left out.", dropped))
+        others = [video for video in excluded if video not in known]
+        rest = f" {counted(len(others), 'listed id')} matched no video ({some(others, 2)})." if others else ""
+        notes.append(Finding("excluded_videos", f"{counted(dropped, 'video')} of the subset left out.{rest}", dropped))
     if not len(chosen.instances):
         raise InputError(
             f"{truth.source} has no labelled action to score here. Its subsets: {some(truth.subsets, 20)}."
         )
+    if len(found) > 1 and unscored:
+        notes.append(Finding("no_scores", "There is no score column, so the rows rank in their order.", len(found)))
     if labelled:
         found = _with_classes(found, name, truth, classes, ignore_unknown, notes)
     return Aligned(found, chosen, notes, is_synthetic(source) or find_marker([Path(truth.source)]) is not None)
@@ -84,7 +90,8 @@ def _with_classes(
     if isinstance(classes, str | os.PathLike):
         given = read_class_ids(Path(classes))
     else:
-        given = {str(number): label for number, label in (classes or {}).items()}
+        pairs = classes.items() if isinstance(classes, Mapping) else enumerate(classes or ())
+        given = {str(number): label for number, label in pairs}
     matched = match_labels(found.labels, truth.classes, truth.class_ids, given)
     counts = np.bincount(found.label, minlength=len(found.labels))
     lost = [code for code, label in enumerate(matched) if label is None and counts[code]]

@@ -8,11 +8,10 @@ import numpy as np
 
 from tadbench.baselines.learned import LearnedNetworks
 from tadbench.baselines.method import Detection, Output, Progress, Proposal, Work
-from tadbench.datasets.files import read_json, write_json
+from tadbench.datasets.files import read_json, write, write_json
 from tadbench.datasets.results import write_segments
 from tadbench.datasets.segments import Segments
 from tadbench.datasets.truth import Truth
-from tadbench.datasets.video import open_video
 from tadbench.reports.results import Cost, GatePoint, MethodResult, Provenance, Results, Transfer
 from tadbench.reports.scores import DetectionScores, RecallScores
 
@@ -44,9 +43,10 @@ class Scorer:
         self.outputs = {name: {v: a.output for v, a in own.items() if a} for name, own in answers.items()}
         self.unreadable = {v: a.unreadable for own in answers.values() for v, a in own.items() if a and a.unreadable}
         self.readable = [video for video in self.data.test_videos if video not in self.unreadable]
-        if benchmark == "thumos14":
-            rates = {video: open_video(self.data.files[video]).source_rate for video in self.readable}
-            self.truth = replace(self.truth, rates=dict.fromkeys(self.unreadable, 30.0) | rates)
+        work = {video: self.outputs[plan.methods[0]][video].work for video in self.readable}
+        rates = {video: own.source_frames / own.duration for video, own in work.items()}
+        durations = {video: own.duration for video, own in work.items()}
+        self.truth = replace(self.truth, rates=dict.fromkeys(self.unreadable, 30.0) | rates, durations=durations)
 
     def detection(self, found: Segments, *, detailed: bool = False) -> DetectionScores:
         """mAP; if `detailed`, with intervals and the diagnosis."""
@@ -177,6 +177,8 @@ def assess(
     paper = join([results])
     results.published, results.verdicts = paper.published, paper.verdicts
     plan.run.save_recipe(recipe)
+    if plan.excluded:
+        write(folder / "excluded.txt", "\n".join(plan.excluded) + "\n")
     write_json(folder / "results.json", results)
     write_paper(paper, folder)
     return results

@@ -78,7 +78,7 @@ def _units(aligned: Aligned) -> Iterator[Finding]:
     horizon = np.maximum(horizon, [aligned.truth.durations.get(video, 0) for video in found.videos])
     both = (reach > 0) & (horizon > 0)
     ratio = float(np.median(reach[both] / horizon[both])) if both.any() else 1.0
-    if ratio > 5:
+    if ratio > 8:
         top, rows, _ = _best_fits(aligned)
         if len(np.unique(rows)) < 0.1 * len(top):
             unit = "milliseconds" if ratio > 400 else "frames"
@@ -97,9 +97,10 @@ def audit_detections(matching: Matching) -> list[Finding]:
         return findings
     findings += _class_map(aligned)
     per_class = np.diff(matching.class_starts)
-    absent = (per_class > 0) & (matching.totals == 0)
-    text = f"of classes with no instance in this subset ({some(np.array(found.labels)[absent])}): not in the mean."
-    findings += _finding("absent_classes", int(per_class[absent].sum()), "detection", text)
+    absent = matching.totals == 0
+    text = f"with no instance in this subset, and so not in the mean ({some(np.array(found.labels)[absent])})"
+    text += f"; {counted(int(per_class[absent].sum()), 'detection')} with such a label."
+    findings += _finding("absent_classes", absent, "class", text)
     unseen = (per_class == 0) & (matching.totals > 0)
     text = f"with no detection, and so AP 0 ({some(np.array(found.labels)[unseen])})."
     findings += _finding("classes_without_detections", unseen, "class", text)

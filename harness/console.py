@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 GENERATED = "GENERATED DATA: these figures show that the code runs. They are not benchmark results."
 CONFIDENT = 0.25
+_ABOUT_LABELS = ("labels_past_end", "empty_labels", "absent_classes")
 _LOG_EVERY_SECONDS = 15
 
 
@@ -136,6 +137,9 @@ def run(results: Results) -> None:
         table([["AR@100 (%)", "seen", "unseen"], *rows])
     for name, losses in results.losses.items():
         print(f"Loss of the {name}: {losses[0]:.3f} at first, {losses[-1]:.3f} at last")
+    _audit(own for own in (results.detection or results.proposals).audit if own.code in _ABOUT_LABELS)
+    if results.excluded:
+        print(f"{counted(len(results.excluded), 'video')} excluded.")
     if not results.papers_method:
         print("This is not the paper's method.")
     unreadable(results.untrained_on, "left out of training")
@@ -166,7 +170,7 @@ def checked(report: Checked) -> None:
     )
     for code, remedy in dict.fromkeys((problem.code, problem.remedy) for problem in report.problems):
         own = [[f"  {problem.video}", problem.detail] for problem in report.problems if problem.code == code]
-        print(f"[{code}] {counted(len(own), 'video')}. {remedy}")
+        print(f"[{code}] {len(own):,} found. {remedy}")
         table([*own[:30], *[["  ...", "--json lists them all"]] * (len(own) > 30)], 2)
     if not report.problems:
         print("Nothing is wrong.")

@@ -22,12 +22,15 @@ _REMEDIES = {
     "unreadable": "Get the file again, or list the video for --exclude. Otherwise it is treated as a missing one.",
     "odd_rate": "Nothing, if this is the original file: times come from its timestamps. Windows count its frames.",
     "labels_past_end": "Check that the file is whole and the right one. Actions after its end count as missed.",
+    "empty_labels": "Mend the times. Scoring keeps such a label, and it can hardly be matched.",
+    "untrained_class": "Add training examples, or check the spelling. The class cannot be learned, and its AP counts.",
+    "unused_video": "Move it to the subset train or test, if it is meant to be used.",
     "known_bad": "The official kit keeps it. Many papers do not; to follow them, list it for --exclude.",
 }
 
 
 class Problem(msgspec.Struct):
-    """Something wrong or odd about one video."""
+    """Something wrong or odd about one video; for `untrained_class`, `video` is the first that has the class."""
 
     code: str
     video: str
@@ -81,7 +84,7 @@ def check_data(
                 videos.append((name, len(outcome), outcome.duration, _is_variable(outcome)))
             else:
                 found.append((outcome[0], name, outcome[1]))
-    found += _oddities(loaded, videos)
+    found += [*_oddities(loaded, videos), *_label_faults(loaded, set(names))]
     problems = [Problem(*row, _REMEDIES[code]) for code in _REMEDIES for row in found if row[0] == code]
     frames, seconds = sum(video[1] for video in videos), sum(video[2] for video in videos)
     return Checked(dataset, loaded.synthetic, len(names), frames, seconds / 3600, problems)
@@ -107,3 +110,15 @@ def _oddities(dataset: Dataset, videos: list[tuple[str, int, float, bool]]) -> I
         yield from (
             ("known_bad", name, why) for name, why in thumos14.BAD_VIDEOS.items() if name in dataset.test_videos
         )
+
+
+def _label_faults(dataset: Dataset, used: set[str]) -> Iterator[tuple[str, str, str]]:
+    instances = dataset.truth.instances
+    for video, start, end, label, _ in instances[instances.end <= instances.start].rows():
+        yield "empty_labels", video, f"{label} from {start:g} s to {end:g} s"
+    learned = {row[3] for row in instances[instances.in_videos(dataset.train_videos)].rows()}
+    unlearned = instances[instances.in_videos(used) & ~instances.with_labels(learned)].rows()
+    for label, video in {row[3]: row[0] for row in reversed(unlearned)}.items():
+        yield "untrained_class", video, f"{label} is in no training video"
+    for video in instances[~instances.in_videos(used)].compact().videos:
+        yield "unused_video", video, "it is labelled, but in another subset"

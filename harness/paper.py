@@ -39,16 +39,21 @@ def join(runs: Sequence[Results], paper_tables: Path | None = None) -> Paper:
     for run in runs:
         settings = {key: value for key, value in run.settings.items() if key not in ("device", "checkpoint_seconds")}
         data = [run.dataset, run.synthetic, run.provenance.label_hashes, sorted(run.excluded), run.fused_video_scores]
-        seeds.setdefault(digest([data, run.name, settings]), {}).setdefault(run.provenance.seed, run)
+        twin = seeds.setdefault(digest([data, run.name, settings]), {}).setdefault(run.provenance.seed, run)
+        if (twin.detection, twin.proposals, twin.transfer) != (run.detection, run.proposals, run.transfer):
+            raise InputError(
+                f"Two runs of {run.name} on {run.dataset} have the seed {run.provenance.seed} and the same settings, "
+                f"but other scores (of {twin.provenance.finished} and {run.provenance.finished}). Pass only one."
+            )
     groups = [list(own.values()) for own in seeds.values()]
     datasets = {run.dataset for run in runs if run.comparable and not run.synthetic}
-    figures = read_figures() + (read_figures(paper_tables) if paper_tables else [])
+    figures = msgspec.convert(read_figures() + (read_figures(paper_tables) if paper_tables else []), list[Published])
     # A supplied figure replaces one of ours for the same method and metric.
     distinct = {
         (f.dataset, f.method, f.metric, f.at, f.split == "test" and f.dataset != "thumos14"): f for f in figures
     }
     published = [
-        Published(**msgspec.structs.asdict(figure))
+        figure
         for figure in distinct.values()
         if ("generalization" if figure.metric.endswith("seen") else figure.dataset) in datasets
     ]

@@ -17,6 +17,7 @@ from tadbench.datasets.adapters import TITLES, VideoList, load_dataset, read_vid
 from tadbench.datasets.dataset import Dataset, Fold
 from tadbench.datasets.errors import InputError, some
 from tadbench.datasets.files import PathLike, digest, fingerprint
+from tadbench.datasets.names import match_videos
 from tadbench.datasets.video_scores import VideoScores, read_video_scores
 
 from .protocols import choose
@@ -62,7 +63,8 @@ class Plan:
         """Whether scores on these test videos can stand beside the published ones."""
         return not self.synthetic and all(
             len(data.test_videos) >= 0.8 * _OFFICIAL_TEST_VIDEOS.get(name, float("inf"))
-            and len(data.truth.classes) == {"thumos14": 20, "activitynet": 200, "mpii-cooking": 64}[name]
+            and len(set(data.truth.instances.label[data.truth.instances.in_videos(data.test_videos)].tolist()))
+            == {"thumos14": 20, "activitynet": 200, "mpii-cooking": 64}[name]
             and len(data.folds) == (7 if name == "mpii-cooking" else 1)
             for name, data in self.data.items()
         )
@@ -97,8 +99,13 @@ class Plan:
     def with_data(self, folders: Mapping[str, Path]) -> Plan:
         """Load the data sets, and leave out what is to be left out."""
         loaded = {name: load_dataset(name, folders[name]) for name in self.benchmarks}
+        known = {video for data in loaded.values() for video in data.truth.videos}
+        excluded = sorted(known.intersection(match_videos(self.excluded, known)))
+        if self.excluded and not excluded:
+            raise InputError(f"--exclude names no video of the data set: {some(self.excluded, 3)}. Give one id a line.")
         plan = replace(
             self,
+            excluded=excluded,
             data={name: data.without(self.excluded) for name, data in loaded.items()},
             synthetic=any(data.synthetic for data in loaded.values()),
             label_hashes={name: data.truth.sha256() for name, data in loaded.items()},
@@ -172,10 +179,16 @@ def make_plan(
     words = ["tadbench", "reproduce", dataset]
     for name, folder in folders.items():
         words += ["--data", f"{name}={folder}" if len(folders) > 1 else str(folder)]
-    words += ["--recipe", os.fspath(recipe or default) if (recipe or default) in BUILT_IN else "recipe.toml"]
+    words += [
+        "--recipe",
+        os.fspath(recipe or default) if (recipe or default) in BUILT_IN else str(run.folder / "recipe.toml"),
+    ]
     words += [word for setting in settings for word in ("--set", setting)] + ["--seed", str(seed)]
     if exclude is not None:
-        words += ["--exclude", os.fspath(exclude) if isinstance(exclude, str | os.PathLike) else "excluded.txt"]
+        words += [
+            "--exclude",
+            os.fspath(exclude) if isinstance(exclude, str | os.PathLike) else str(run.folder / "excluded.txt"),
+        ]
     words += ["--video-scores", os.fspath(video_scores)] if video_scores else []
     scores_file = Path(video_scores) if video_scores else None
     plan = Plan(dataset, chosen, seed, run, synthetic, read_video_list(exclude), shlex.join(words), scores_file, {})

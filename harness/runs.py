@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from tadbench.baselines.method import Output
+from tadbench.baselines.method import UNREADABLE_NOTES, Output
 from tadbench.baselines.recipe import Recipe, load_recipe
 from tadbench.datasets.errors import InputError, some
 from tadbench.datasets.files import PathLike, digest, read_json, write, write_json
@@ -124,6 +125,8 @@ class Run:
         """Start a run in the folder, or go on with the same one."""
         self.check(identity)
         if not self._has_work():
+            for fold in identity.folds:
+                shutil.rmtree(self.weights(fold) / UNREADABLE_NOTES, ignore_errors=True)
             write_json(self.folder / "run.json", identity)
             self.save_recipe(recipe)
 

@@ -157,7 +157,7 @@ def _timeline(group: Group, palette: Palette) -> list[Block]:
         return []
     caption = (
         f"Fig. 5. The first test video with an action, for {group.title}: the truth, the classifier's candidates, and "
-        "the top-scored detections, as many as there are instances."
+        "the top-scored detections, as many as there are instances. A hollow one has a class that the truth here lacks."
     )
     colours = {"Coarse": "#98a2b3", "Fine": palette(group.name)["color"]}
     return group.mark(Plot("figure-5", caption, partial(figures.timeline, shown, colours)))

@@ -13,6 +13,7 @@ from helpers import tadbench
 
 from tadbench.datasets import fetch, thumos14
 from tadbench.datasets.adapters import load_dataset
+from tadbench.datasets.files import write
 from tadbench.datasets.sample import generate
 from tadbench.datasets.scene import CLASSES, Action, Script, phases, scripts, write_video
 from tadbench.datasets.video import open_video
@@ -54,6 +55,25 @@ def test_files_are_found_at_any_depth_and_through_links(small_sample, tmp_path):
     (tmp_path / "video_test_0000001.mp4").write_bytes(b"other")
     with pytest.raises(InputError, match="differ, and both are named"):
         load_dataset("thumos14", tmp_path)
+
+
+def test_a_stray_label_file_is_passed_over_and_a_missing_one_refused(reference, tmp_path):
+    for path in (reference / "thumos14/annotation_test").iterdir():
+        write(tmp_path / "labels" / path.name, path.read_bytes())
+    write(tmp_path / "mine/proposals_test.txt", "video_test_0000004 1 2\n")
+    assert thumos14.read_labels(tmp_path).classes == thumos14.CLASSES
+    (tmp_path / "labels/Billiards_test.txt").unlink()
+    with pytest.raises(InputError, match="lacks Billiards_test"):
+        thumos14.read_labels(tmp_path)
+
+
+def test_custom_ids_may_hold_folders_and_suffixes_and_odd_labels_are_listed(tmp_path):
+    for person in ("anna", "ben"):
+        write_video(tmp_path / f"videos/{person}/a.mp4", Script(60, [], len(person)), 30)
+    rows = "anna/a,0,1,A,train\nanna/a.mp4,2,1,A,train\nben/a.mp4,0,1,B,test\nc,0,1,A,val\n"
+    write(tmp_path / "annotations.csv", "video,start,end,label,subset\n" + rows)
+    problems = [(problem.code, problem.video) for problem in check_data("custom", tmp_path).problems]
+    assert problems == [("empty_labels", "anna/a"), ("untrained_class", "ben/a.mp4"), ("unused_video", "c")]
 
 
 def test_data_check_lists_what_is_wrong_and_what_to_do(tmp_path):

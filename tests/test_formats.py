@@ -10,7 +10,7 @@ from tadbench.datasets import files, sheets
 from tadbench.datasets.adapters import read_video_list
 from tadbench.datasets.names import read_class_ids
 from tadbench.datasets.results import read_segments
-from tadbench.harness import InputError, evaluate, read_truth
+from tadbench.harness import InputError, evaluate, read_truth, recall
 
 ROWS = [("007", 1.5, 10.25, "NA", 0.9), ("1e5", 2.0, 4.0, "null", 1e-05)]
 CSV = "video,start,end,label,score\n007,1.5,10.25,NA,0.9\n1e5,2,4,null,1e-05\n"
@@ -96,6 +96,18 @@ def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch, name):
 def test_a_dataframes_nan_is_named_by_row():
     with pytest.raises(InputError, match="row 1: the score"):
         evaluate(detections(("a", 0, 1, "A", 1), ("a", 0, 1, "A", float("nan"))), labels(("a", 0, 1, "A")))
+
+
+def test_whole_numbers_in_a_dataframe_are_the_same_labels_as_floats():
+    assert evaluate(detections(("a", 0, 1, 3, 1)), labels(("a", 0, 1, 3), "b")).AP["3"] == [1] * 5
+    assert evaluate(detections(("a", 0, 1, 1.0, 1)), labels(("a", 0, 1, "B")), classes=["A", "B"]).average_mAP == 1
+    with pytest.raises(InputError, match="not a list"):
+        evaluate([], labels(("a", 0, 1, "B")))
+
+
+def test_proposals_without_scores_are_said_to_rank_by_order(tmp_path):
+    scores = recall(saved(tmp_path, "video,start,end,other\na,5,6,0.1\na,0,1,0.9\n"), labels(("a", 0, 1, "A")), an=1)
+    assert (scores.AR[-1], [finding.code for finding in scores.audit]) == (0, ["no_scores"])
 
 
 def test_custom_labels_ignore_letter_case_and_refuse_a_video_in_two_subsets(tmp_path):

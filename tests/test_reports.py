@@ -124,6 +124,9 @@ def test_seeds_are_joined_into_mean_and_spread(real, tmp_path):
     paper = report([saved(tmp_path / str(at), run) for at, run in enumerate([*runs, runs[0]])], tmp_path)
     assert rows(tmp_path / "tables/table-3.csv")[0]["0.5"] == "32.0 ± 2.8"
     assert "32.00" in paper.verdicts[3].reason
+    runs[1].provenance.seed = 0
+    with pytest.raises(InputError, match="other scores"):
+        join(runs)
 
 
 def outcomes(*runs, tables=None):

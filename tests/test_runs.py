@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import COMMAND, TINY, tadbench
+from helpers import COMMAND, TINY, findings, tadbench
 
 from tadbench.baselines import pool
 from tadbench.baselines.batches import FeatureCache
@@ -20,7 +20,9 @@ from tadbench.baselines.learned import LearnedNetworks
 from tadbench.baselines.method import TrainingSet, silent
 from tadbench.baselines.recipe import load_recipe
 from tadbench.datasets.adapters import load_dataset
+from tadbench.datasets.files import write
 from tadbench.datasets.sample import generate
+from tadbench.datasets.scene import Script, write_video
 from tadbench.harness import InputError, detect, evaluate, report, reproduce
 from tadbench.harness.runs import Run
 
@@ -196,10 +198,24 @@ def test_an_unreadable_test_video_counts_as_missed_until_it_is_mended_or_exclude
     assert found(copy) == found(tiny_run.folder)
 
 
+def test_a_mended_training_video_is_forgiven_and_late_labels_are_noticed(tmp_path):
+    write(tmp_path / "data/annotations.csv", "video,start,end,label,subset\na,0,1,A,train\nb,30,90,A,test\n")
+    write(tmp_path / "data/a.mp4", "<html>")
+    write_video(tmp_path / "data/b.mp4", Script(60, [], 0), 30)
+    options = {"recipe": TINY, "settings": ["classifier.steps=2", "detector.steps=2"], "out": tmp_path / "run"}
+    with pytest.raises(InputError, match="a: the file is a web page"):
+        reproduce("custom", tmp_path / "data", **options)
+    shutil.copy(tmp_path / "data/b.mp4", tmp_path / "data/a.mp4")
+    results = reproduce("custom", tmp_path / "data", **options).results
+    assert (results.untrained_on, "labels_past_end" in findings(results.detection)) == ({}, True)
+    assert f"--recipe {tmp_path}/run/recipe.toml" in results.provenance.command
+
+
 def test_mistakes_are_named_before_anything_is_written(small_sample, tmp_path):
     (tmp_path / "bad.toml").write_text("[classifier]\nstep = 3\n")
     for options, message in (
         ({"data": tmp_path / "none"}, "is not a folder"),
+        ({"data": small_sample, "exclude": ["typo"]}, "names no video"),
         ({"data": ""}, "--data is empty"),
         ({"data": tmp_path}, "no THUMOS14 label file"),
         ({"data": small_sample / "annotation_val"}, "no subset 'test'"),
