@@ -44,11 +44,13 @@ def _thumos14(seed: int, scale: float) -> Layout:
 
 
 def _activitynet(seed: int, scale: float) -> Layout:
-    """At 6 frames a second, with actions long enough to need the resampling to 3."""
+    """One class a video, at 6 frames a second, with actions long enough to need the resampling to 3."""
     shots: list[Shot] = []
     database = {}
     for part, (subset, videos) in enumerate((("training", 25), ("validation", 10))):
-        for number, script in enumerate(scripts(max(round(videos * scale), 2), 3, 2 * seed + part, stretch=2)):
+        for number, script in enumerate(
+            scripts(max(round(videos * scale), 2), 3, 2 * seed + part, stretch=2, one_class=True)
+        ):
             name = f"gen-{subset[:3]}_{number:03}"
             shots.append((f"videos/v_{name}.{ {1: 'mkv', 4: 'webm'}.get(number, 'mp4') }", script, 6))
             annotations = [

@@ -41,10 +41,13 @@ class Script:
     seed: int
 
 
-def scripts(videos: int, actions_each: int, seed: int, *, stretch: int = 1, ambiguous: bool = False) -> list[Script]:
+def scripts(
+    videos: int, actions_each: int, seed: int, *, stretch: int = 1, ambiguous: bool = False, one_class: bool = False
+) -> list[Script]:
     """Plan videos that together hold every class and all five window lengths, times `stretch`.
 
-    Every fourth video has a span with two labels; with `ambiguous`, another has a faint motion labelled Ambiguous.
+    Unless each video has `one_class`, every fourth has a span with two labels. With `ambiguous`, another fourth has a
+    faint motion labelled Ambiguous.
     """
     rng = np.random.default_rng(seed)
     deck = rng.permutation(videos * actions_each).reshape(videos, actions_each)
@@ -52,7 +55,9 @@ def scripts(videos: int, actions_each: int, seed: int, *, stretch: int = 1, ambi
     for number, cards in enumerate(deck):
         lengths = [round(_LENGTHS[card % len(_LENGTHS)] * stretch * rng.uniform(0.9, 1.2)) for card in cards]
         labels: list[tuple[str, ...]] = [(CLASSES[card % len(CLASSES)],) for card in cards]
-        if number % 4 == 0:
+        if one_class:
+            labels = [(CLASSES[3 * number % len(CLASSES)],)] * len(cards)
+        elif number % 4 == 0:
             labels[0] += (CLASSES[(cards[0] + rng.integers(1, len(CLASSES))) % len(CLASSES)],)
         background = sum(lengths) * (1 / ACTION_SHARE - 1)
         if ambiguous and number % 4 == 1:

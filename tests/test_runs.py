@@ -250,7 +250,13 @@ def test_two_processes_train_as_well_as_one_and_share_the_videos(copy, tiny_run,
 
 
 def test_the_other_benchmarks_run_in_their_own_layouts(small_sample, tmp_path):
-    settings = ["classifier.steps=15", "detector.steps=15", "methods=['oracle']", "decoding.frame_threshold=0.1"]
+    settings = [
+        "classifier.steps=15",
+        "detector.steps=15",
+        "methods=['oracle']",
+        "decoding.frame_threshold=0.01",
+        "candidates.threshold=0.01",
+    ]
     for name in ("activitynet", "mpii-cooking"):
         generate(name, tmp_path / name, scale=0.2)
     videos = load_dataset("activitynet", tmp_path / "activitynet").test_videos
