@@ -70,12 +70,13 @@ class SharedStem:
     def __init__(self, network: Classifier, dtype: torch.dtype) -> None:
         self.network, self.dtype = fused(network).to(dtype, memory_format=torch.channels_last_3d), dtype  # type: ignore[call-overload]
         stem = self.network.conv1
-        self._weight = stem.weight.permute(2, 0, 1, 3, 4).flatten(0, 1).contiguous(memory_format=torch.channels_last)
-        self._bias = functional.pad(stem.bias, (stem.out_channels, stem.out_channels))
+        weights = (weight.contiguous(memory_format=torch.channels_last) for weight in stem.weight.unbind(2))
+        self._taps = list(zip(weights, (None, stem.bias, None), strict=True))
 
-    def taps(self, frames: Tensor) -> Tensor:
-        """(N, 3C, H/2, W/2): what each frame adds to the next sample's output, to its own, and to the one before."""
-        return functional.conv2d(normalise(frames).to(self.dtype), self._weight, self._bias, 2, 3)
+    def taps(self, frames: Tensor) -> list[Tensor]:
+        """Three (N, C, H/2, W/2): what each frame adds to the next sample's output, to its own, and to the last's."""
+        pixels = normalise(frames).to(self.dtype)
+        return [functional.conv2d(pixels, weight, bias, 2, 3) for weight, bias in self._taps]
 
 
 @dataclass
@@ -88,7 +89,7 @@ class _Scale:
 
     step: int
     rows: Ints
-    taps: list[Tensor] = field(default_factory=list)
+    taps: list[list[Tensor]] = field(default_factory=list)
     inner: Tensor = field(default_factory=lambda: torch.empty(0))
     opening: Tensor = field(default_factory=lambda: torch.empty(0))
     closing: Tensor = field(default_factory=lambda: torch.empty(0))
@@ -105,7 +106,7 @@ class TunedGate(Gate):
             _Scale(length // self._samples, np.flatnonzero(lengths == length)) for length in np.unique(lengths).tolist()
         ]
         self._waiting: list[tuple[Ints, Tensor]] = []
-        self._last = torch.empty(0)
+        self._last: list[Tensor] = []
         self._batch = max(8 * 112**2 // recipe.classifier.size**2, 1) * (16 if device.type == "cuda" else 1)
 
     def feed(self, chunk: Tensor) -> None:
@@ -114,26 +115,27 @@ class TunedGate(Gate):
         skipped = -self.seen % grain
         if skipped < len(chunk):
             taps = self._stem.taps(upload(resize(chunk[skipped::grain], self.recipe.classifier.size), self.device))
-            self._last = taps[-1:]
+            self._last = [tap[-1:] for tap in taps]
             for scale in self._scales:
-                scale.taps += [] if self.seen else [torch.zeros_like(self._last)]
-                self._advance(scale, taps[-(self.seen + skipped) % scale.step // grain :: scale.step // grain])
+                scale.taps += [] if self.seen else [[torch.zeros_like(tap) for tap in self._last]]
+                own = slice(-(self.seen + skipped) % scale.step // grain, None, scale.step // grain)
+                self._advance(scale, [tap[own] for tap in taps])
         super().feed(chunk)
         for scale in self._scales if self.seen == self.frames else ():
             while len(scale.rows):
-                self._advance(scale, self._last.expand(self._samples // HOPS, -1, -1, -1))
+                self._advance(scale, [tap.expand(self._samples // HOPS, -1, -1, -1) for tap in self._last])
         if sum(len(rows) for rows, _ in self._waiting) >= self._batch:
             self.flush()
 
-    def _advance(self, scale: _Scale, new: Tensor) -> None:
+    def _advance(self, scale: _Scale, new: list[Tensor]) -> None:
         hop = self._samples // HOPS
-        scale.taps += [new] if len(new) else []
-        hops = (sum(map(len, scale.taps)) - 2) // hop
+        scale.taps += [new] if len(new[0]) else []
+        hops = (sum(len(part[0]) for part in scale.taps) - 2) // hop
         if hops < 1 or not len(scale.rows):
             return
-        taps, count = _joined(*scale.taps), hops * hop
-        scale.taps = [taps[count:]]
-        before, own, after = (part[at : at + count] for at, part in enumerate(taps.chunk(3, dim=1)))
+        taps, count = [_joined(*parts) for parts in zip(*scale.taps, strict=True)], hops * hop
+        scale.taps = [[tap[count:] for tap in taps]]
+        before, own, after = (part[at : at + count] for at, part in enumerate(taps))
         summed = before + own
         scale.opening = _joined(scale.opening, _pool(own[::hop] + after[::hop]))
         scale.closing = _joined(scale.closing, _pool(summed[hop - 1 :: hop]))
