@@ -1,4 +1,4 @@
-"""The engines' speed and memory on generated video, as ratios from one run.
+"""The engines' speed on generated video, as ratios from one run.
 
 python benchmarks/engines.py PAPER_SIZED_RUN FAST_RUN [VIDEO...]
 
@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from inputs import make_video, repeat_video
+from inputs import make_video
 
 
 def profile(run: str, videos: list[str] | list[Path], *options: str) -> dict:
@@ -45,11 +45,6 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     paper_run, fast_run, *others = sys.argv[1:]
     with tempfile.TemporaryDirectory() as scratch:
-        two_minutes = make_video(Path(scratch, "generated.mp4"))
-        speeds(paper_run, fast_run, [two_minutes])
-        if others:
-            speeds(paper_run, fast_run, others)
-        for minutes in (6, 60):
-            long = repeat_video(two_minutes, Path(scratch, "long.mp4"), minutes // 2)
-            measured = profile(paper_run, [long], "--repeats", "1")
-            print(f"{minutes} minutes, tuned: {measured['peak_memory_mb']:,.0f} MB, {measured['fps']:,.0f} frames/s")
+        speeds(paper_run, fast_run, [make_video(Path(scratch, "generated.mp4"))])
+    if others:
+        speeds(paper_run, fast_run, others)

@@ -23,6 +23,7 @@ from .segments import Pixels
 from .video import ALIVE, DATA, DONE, FAILED, HEADER, MAX_FRAME_PIXELS, MAX_VIDEO_BYTES, Index, Request
 
 _FRAMES_A_MESSAGE = 16
+_DECORD_BYTES = 256 << 20
 
 
 class Fault(Exception):
@@ -140,14 +141,20 @@ def _with_pyav(request: Request, frames: list[int], out: BinaryIO) -> Iterator[P
     raise Fault(f"the file is damaged: only {position + 1} of its {request.count} frames decode")
 
 
-def decode(request: Request, out: BinaryIO) -> Iterator[Pixels]:
-    """The wanted frames from decord. PyAV takes over where decord is absent, fails, or counts frames differently.
+def _suits_decord(request: Request) -> bool:
+    """Whether this is a forward pass that decord is known to get right.
 
-    PyAV also does all seeking and skipping, after which decord gives wrong frames in a video of variable rate,
-    and frames under 32 pixels, whose rows decord pads.
+    After a seek or a skip it gives wrong frames in a video of variable rate. It pads the rows of tiny frames. And
+    it decodes ahead without a bound, so it gets only files that may safely be in memory whole.
     """
+    forward = request.frames[-1] == len(request.frames) - 1
+    return request.plain and forward and request.size >= 32 and request.count * 3 * request.size**2 <= _DECORD_BYTES
+
+
+def decode(request: Request, out: BinaryIO) -> Iterator[Pixels]:
+    """The wanted frames from decord. PyAV takes over where decord is unsuited, absent, fails, or counts differently."""
     done = 0
-    if request.plain and request.size >= 32 and request.frames[-1] == len(request.frames) - 1:
+    if _suits_decord(request):
         with suppress(Exception):
             for frame in _with_decord(request):
                 yield frame

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from tadbench.datasets import video as reading
+from tadbench.datasets.decoder import _suits_decord
 from tadbench.datasets.errors import UnreadableVideo
-from tadbench.datasets.video import open_video
+from tadbench.datasets.video import Request, open_video
 from tadbench.harness import detect
 
 
@@ -108,6 +109,11 @@ def test_decord_reads_a_plain_video_and_pyav_does_without_it(tmp_path, monkeypat
         monkeypatch.setattr(reading, "DECODER", [sys.executable, "-P", "-c", code])
         assert numbers(video.read(64)) == list(range(60))
     reading.stop_decoders()
+
+
+def test_a_long_video_is_kept_from_decord_whose_read_ahead_has_no_bound():
+    suited = [_suits_decord(Request("a.mp4", [0, 1], count, 112, True)) for count in (3600, 108_000)]
+    assert suited == [True, False]
 
 
 def test_bad_files_are_named_and_the_others_kept(cases, tiny_run, tmp_path):
