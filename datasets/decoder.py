@@ -117,7 +117,8 @@ def _with_pyav(request: Request, frames: list[int], out: BinaryIO) -> Iterator[P
         target = next(wanted)
         seeking = request.seek is not None and frames[0] == request.frames[0] > 0
         if seeking and request.seek and stream.time_base:
-            container.seek(int((request.seek - 1) / stream.time_base), stream=stream)
+            with suppress(av.FFmpegError):  # As before an AVI's start. The frames then come from the first on.
+                container.seek(int((request.seek - 1) / stream.time_base), stream=stream)
         try:
             for number, frame in enumerate(container.decode(stream), 1):
                 if number % 200 == 0:

@@ -84,6 +84,7 @@ MADE = {
     "longer sound.mkv": {"sound": 5},
     "b frames.avi": {"codec": "mpeg4", "options": {"bf": "2"}},
     "h264.avi": {},
+    "plain.avi": {"codec": "mpeg4"},
     "odd size é.webm": {"codec": "libvpx-vp9", "size": (131, 97)},
 }
 
