@@ -95,7 +95,8 @@ def index(path: str, out: BinaryIO) -> Index:
         plain = plain and container.format.name.startswith(("mov", "matroska", "avi"))
         edges = np.append(times, times[-1] + final) - times[0]
         aspect = (first.width / first.height) ** (-1 if first.rotation % 180 else 1)
-        reordered_blindly = container.format.name == "avi" and stream.codec_context.has_b_frames
+        # AVI has no display times, so a seek is exact only in codecs that never reorder or skip frames.
+        reordered_blindly = container.format.name == "avi" and not stream.name.startswith(("msmpeg4", "mjpeg"))
         return Index(edges.tolist(), float(times[0]), plain, stamped and not reordered_blindly, aspect)
 
 

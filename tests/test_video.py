@@ -65,6 +65,13 @@ def test_times_come_from_timestamps(cases):
     assert np.diff(video.resampled(2).edges)[:-1] == pytest.approx(0.5)
 
 
+@pytest.mark.parametrize("name", ["videos/v_Diving_g01_c01.avi", "kth/videos/person07_running_d3_uncomp.avi"])
+def test_a_real_avi_gives_the_same_frames_from_any_start(reference, name):
+    video = open_video(reference / name)
+    whole = video.read(16)
+    assert all((video.read(16, start) == whole[start:]).all() for start in (1, 21, 40, 130, len(video) - 1))
+
+
 def test_ogg_reads_whole(reference):
     assert len(open_video(reference / "kth/videos/person01_walking_d1_uncomp.ogg").read(16)) == 555
 
