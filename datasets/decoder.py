@@ -96,7 +96,8 @@ def index(path: str, out: BinaryIO) -> Index:
         edges = np.append(times, times[-1] + final) - times[0]
         aspect = (first.width / first.height) ** (-1 if first.rotation % 180 else 1)
         # AVI has no display times, so a seek is exact only in codecs that never reorder or skip frames.
-        reordered_blindly = container.format.name == "avi" and not stream.name.startswith(("msmpeg4", "mjpeg"))
+        codec = stream.codec_context.name
+        reordered_blindly = container.format.name == "avi" and not codec.startswith(("msmpeg4", "mjpeg"))
         return Index(edges.tolist(), float(times[0]), plain, stamped and not reordered_blindly, aspect)
 
 
