@@ -11,12 +11,12 @@ from torch import Tensor
 from tadbench.datasets.files import digest, fingerprint
 from tadbench.datasets.segments import Floats, Ints, pairwise_tiou
 
-from .devices import share
 from .engines import FusedTrunk
 from .networks import Trunk, resize
 from .pool import Piece
+from .processes import share
 from .recipe import Recipe, Training
-from .weights import load_tensors, save_tensors
+from .weights import is_usable, load_tensors, save_tensors
 from .windows import GRAIN, add_context, sample_frames, scales, within
 
 Loaded = Sequence[tuple[Piece, Tensor]]
@@ -147,12 +147,14 @@ class FeatureCache:
     def load(self, piece: Piece) -> Tensor:
         """(views, frames / GRAIN, channels) features. The first view is the plain video; the others are augmented."""
         path, recipe = self.path(piece), self._recipe
-        if not path.exists():
-            pixels = load_pixels(piece, recipe, recipe.frames.size, GRAIN)
-            rng = np.random.default_rng(int(self._identity(piece), 16))
-            views = [
-                self._trunk(augment(pixels, rng, recipe.training, flip=view % 2 == 1) if view else pixels).half()
-                for view in range(recipe.detector.views)
-            ]
-            save_tensors(path, {"features": torch.stack(views)})
-        return load_tensors(path)["features"]
+        if is_usable(path):
+            return load_tensors(path)["features"]
+        pixels = load_pixels(piece, recipe, recipe.frames.size, GRAIN)
+        rng = np.random.default_rng(int(self._identity(piece), 16))
+        views = [
+            self._trunk(augment(pixels, rng, recipe.training, flip=view % 2 == 1) if view else pixels).half()
+            for view in range(recipe.detector.views)
+        ]
+        features = torch.stack(views).cpu()
+        save_tensors(path, {"features": features})
+        return features

@@ -100,7 +100,7 @@ class Cascade:
                 if self.curves:
                     self._refine(reading, self._grid(scales, block, video), further, video, classes=False)
         main = found[threshold]
-        proposals = frame_nms(main.class_blind, self.recipe.decoding)
+        proposals = own = frame_nms(main.class_blind, self.recipe.decoding)
         if self.curves:
             # The single threshold's proposals rank first; the grid's fill up the list below them.
             upper = [group._replace(score=(1 + group.score) / 2) for group in proposals]
@@ -115,6 +115,7 @@ class Cascade:
                 Variant(level, in_seconds(video, found[level].candidates), self._detections(video, found[level]))
                 for level in sweep
             ],
+            in_seconds(video, own),
         )
 
     def _confidences(self, windows: Ints, scores: Floats) -> dict[int, Floats]:

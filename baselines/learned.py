@@ -10,21 +10,23 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from tadbench.datasets.errors import InputError, UnreadableVideo
+from tadbench.datasets.errors import UnreadableVideo
 from tadbench.datasets.files import write_json
 from tadbench.datasets.segments import Floats
 from tadbench.datasets.video import Video
 
 from .batches import FeatureCache, classifier_batch, detector_batch, load_pixels
-from .devices import barrier, choose_device, processes, rank, share
+from .devices import choose_device, memory_advice, seeded
 from .engines import Engine, Pass
+from .imagenet import load_imagenet
 from .lengths import length_fit, usual_lengths
 from .method import Progress, TrainingSet
 from .networks import Classifier, Detector, detection_loss, normalise
-from .pool import Piece, Pool, cut_into_pieces, noted_unreadable
-from .recipe import Recipe, Schedule
+from .pool import Piece, Pool, cut_into_pieces, forgive, noted_unreadable
+from .processes import barrier, batch_mean, from_leader, gathered, rank, share
+from .recipe import STAGES, Recipe, Schedule
 from .training import Task, train
-from .weights import load_imagenet, load_into, save_tensors
+from .weights import is_usable, leaders_tensors, load_into, save_tensors
 from .windows import GRAIN
 
 
@@ -33,8 +35,8 @@ class LearnedNetworks:
 
     def __init__(self, recipe: Recipe, classes: Sequence[str], seed: int = 0) -> None:
         self.recipe, self.classes, self.device = recipe, classes, choose_device(recipe.device)
-        torch.manual_seed(seed)
-        self.classifier, self.detector = Classifier(recipe.classifier), Detector(len(classes), recipe.detector)
+        with seeded(seed):
+            self.classifier, self.detector = Classifier(recipe.classifier), Detector(len(classes), recipe.detector)
         self._fitted: set[str] = set()
 
     @cached_property
@@ -54,7 +56,7 @@ class LearnedNetworks:
         """How well each class fits each length, by the training labels."""
         return length_fit(self.detector.lengths.cpu().numpy(), seconds)
 
-    def load(self, folder: Path, names: Sequence[str] = ("classifier", "detector")) -> None:
+    def load(self, folder: Path, names: Sequence[str] = STAGES) -> None:
         """Load trained weights."""
         for name in names:
             load_into(getattr(self, name), folder / f"{name}.safetensors")
@@ -62,24 +64,29 @@ class LearnedNetworks:
 
     def fit(self, training: TrainingSet, folder: Path, progress: Progress, *, detector: bool = True) -> None:
         """Train each network that has no weights in `folder` yet, then load them all from there."""
-        names = [name for name in ("classifier", "detector")[: 1 + detector] if name not in self._fitted]
-        missing = [name for name in names if not (folder / f"{name}.safetensors").exists()]
-        barrier()
+        names = [name for name in STAGES[: 1 + detector] if name not in self._fitted]
+        missing = from_leader(lambda: [n for n in names if not is_usable(folder / f"{n}.safetensors")], list[str])
+        if missing and rank() == 0:
+            forgive(training, folder)
         if "detector" in missing:
-            load_imagenet(self.detector.trunk, self.recipe.detector.weights)
-        for name in missing:
-            if (batch := getattr(self.recipe, name).batch) % processes():
-                raise InputError(f"{processes()} processes cannot share the {name}'s batch of {batch} evenly.")
-        pieces = cut_into_pieces(training, self.recipe, folder, progress) if missing else []
-        if "detector" in missing:
+            self._from_leader(self.detector.trunk, partial(load_imagenet, source=self.recipe.detector.weights))
             self.detector.lengths.copy_(torch.from_numpy(usual_lengths(training.truth.instances)))
+        barrier()
+        pieces = cut_into_pieces(training, self.recipe, folder, progress) if missing else []
         for name in missing:
-            with self.task(name, pieces, training, folder, progress) as task:
+            with memory_advice(self._memory_advice(name)), self.task(name, pieces, training, folder, progress) as task:
                 self._train(task, training.seed, folder, progress)
-        if names:
-            self.load(folder, names)
+        for name in names:
+            self._from_leader(getattr(self, name), partial(load_into, path=folder / f"{name}.safetensors"))
         self._fitted.update(names)
-        training.unreadable.update(noted_unreadable(folder))
+        training.unreadable.update(gathered(noted_unreadable(folder), str))
+
+    def _from_leader(self, network: nn.Module, load: Callable[[nn.Module], None]) -> None:
+        """Load a network's weights in the leader, and pass them on."""
+        if rank() == 0:
+            load(network)
+        network.load_state_dict(leaders_tensors(network.state_dict))
+        self.__dict__.pop("engine", None)
 
     def _train(self, task: Task, seed: int, folder: Path, progress: Progress) -> None:
         def advance(step: int) -> None:
@@ -91,7 +98,21 @@ class LearnedNetworks:
             write_json(folder / f"{task.name}.training.json", history)
             save_tensors(folder / f"{task.name}.safetensors", getattr(self, task.name).eval().state_dict())
             checkpoint.unlink(missing_ok=True)
-        barrier()
+
+    def _memory_advice(self, name: str) -> str:
+        recipe, detector = self.recipe, self.recipe.detector
+        if name == "classifier" or detector.frozen:
+            lighter = f"{name}.batch={max(getattr(recipe, name).batch // 2, 1)}"
+        elif detector.accumulate == recipe.windows.samples:
+            lighter = f"detector.batch={max(detector.batch // 2, 1)}"
+        else:
+            more = [
+                parts
+                for parts in range(max(2 * detector.accumulate, 8), recipe.windows.samples)
+                if not recipe.windows.samples % parts
+            ]
+            lighter = f"detector.accumulate={min(more, default=recipe.windows.samples)}"
+        return f"To train the {name} in less, add --set {lighter}; to hold less video, lower training.memory_mb"
 
     @contextmanager
     def task(
@@ -134,4 +155,6 @@ class LearnedNetworks:
 
 
 def _classifier_loss(network: nn.Module, batch: Sequence[Tensor]) -> Tensor:
-    return nn.functional.cross_entropy(network(normalise(batch[0]).contiguous()), batch[1])
+    clips, classes = batch
+    logits = network(normalise(clips).contiguous())
+    return batch_mean(nn.functional.cross_entropy(logits, classes, reduction="sum"), len(classes))

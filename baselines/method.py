@@ -64,13 +64,17 @@ class Variant(msgspec.Struct):
 
 
 class Output(msgspec.Struct):
-    """A method's answer for one video. A method without classes gives None for `detections`."""
+    """A method's answer for one video. A method without classes gives None for `detections`.
+
+    Where `proposals` are filled up for the recall curves, `unpadded` has the method's own.
+    """
 
     candidates: list[Proposal] = []
     proposals: list[Proposal] = []
     detections: list[Detection] | None = []
     work: Work = msgspec.field(default_factory=Work)
     sweep: list[Variant] = []
+    unpadded: list[Proposal] | None = None
 
 
 class Method(Protocol):

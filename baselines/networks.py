@@ -1,6 +1,8 @@
 """The two networks, and the detector's loss. Layers have the names of the ImageNet checkpoints."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from itertools import pairwise
 from typing import NamedTuple, Self, TypeVar
 
@@ -8,8 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
+from torch.utils.checkpoint import checkpoint
 
 from . import recipe
+from .batch_norm import batch_norms
+from .processes import batch_mean
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -38,14 +43,30 @@ def normalise(frames: Tensor) -> Tensor:
     return (frames.flatten(-2).float() - mean).div_(deviation).view(frames.shape).movedim(-1, -3)
 
 
+class Conv3d(nn.Conv3d):
+    """A convolution that stays in fp32 on a CPU wherever oneDNN's bf16 cannot be trusted.
+
+    That is wrong for some small volumes, such as one of depth 2 or one that a stride leaves 1 wide (PyTorch's pull
+    request 188426). So bf16 is used only without gradients, and for outputs of more than 2 in every direction.
+    """
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        small = any(side <= 2 * stride for side, stride in zip(input.shape[2:], self.stride, strict=True))
+        if input.device.type != "cpu" or not (small or self.training):
+            return super()._conv_forward(input, weight, bias)
+        with torch.autocast("cpu", enabled=False):
+            exact = super()._conv_forward(input.float(), weight.float(), None if bias is None else bias.float())
+        return exact.to(input.dtype)
+
+
 class BasicBlock3d(nn.Module):
     """Two 3x3x3 convolutions, with a projection shortcut where the shape changes."""
 
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
-        self.conv1, self.bn1 = nn.Conv3d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm3d(outputs)
-        self.conv2, self.bn2 = nn.Conv3d(outputs, outputs, 3, 1, 1, bias=False), nn.BatchNorm3d(outputs)
-        projection = [nn.Conv3d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm3d(outputs)] if stride > 1 else []
+        self.conv1, self.bn1 = Conv3d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm3d(outputs)
+        self.conv2, self.bn2 = Conv3d(outputs, outputs, 3, 1, 1, bias=False), nn.BatchNorm3d(outputs)
+        projection = [Conv3d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm3d(outputs)] if stride > 1 else []
         self.downsample = nn.Sequential(*projection)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -59,7 +80,7 @@ class Classifier(nn.Module):
     def __init__(self, settings: recipe.Classifier) -> None:
         super().__init__()
         widths = [settings.width * factor for factor in (1, 1, 2, 4, 8)]
-        self.conv1 = nn.Conv3d(3, widths[0], (3, 7, 7), (1, 2, 2), (1, 3, 3), bias=False)
+        self.conv1 = Conv3d(3, widths[0], (3, 7, 7), (1, 2, 2), (1, 3, 3), bias=False)
         self.bn1, self.maxpool = nn.BatchNorm3d(widths[0]), nn.MaxPool3d(3, 2, 1)
         self.blocks = nn.Sequential(*(BasicBlock3d(a, b, 1 if a == b else 2) for a, b in pairwise(widths)))
         self.avgpool, self.fc = nn.AdaptiveAvgPool3d(1), nn.Linear(widths[-1], 2)
@@ -67,8 +88,7 @@ class Classifier(nn.Module):
 
     def forward(self, clips: Tensor) -> Tensor:
         if self.training:
-            stem = self.conv1
-            first = functional.conv3d(clips.transpose(1, 2), self._stem_weight(), None, stem.stride, stem.padding)
+            first = self.conv1._conv_forward(clips.transpose(1, 2), self._stem_weight(), None)
         else:
             first = self.conv1(clips.transpose(1, 2))
         return self.after_stem(self.maxpool(self.bn1(first).relu_()))
@@ -123,6 +143,30 @@ class Trunk(nn.Sequential):
         self.avgpool, self.flatten = nn.AdaptiveAvgPool2d(settings.cells), nn.Flatten()
         self.channels *= settings.cells**2
 
+    def recomputing(self, frames: Tensor) -> Tensor:
+        """The same features and gradients in a third of the memory: only each block's input is kept."""
+        x = _recomputed(nn.Sequential(self.conv1, self.bn1, self.relu, self.maxpool), frames)
+        for block in self.modules():
+            x = _recomputed(block, x) if isinstance(block, Bottleneck) else x
+        return self.flatten(self.avgpool(x))
+
+
+def _recomputed(layers: nn.Module, x: Tensor) -> Tensor:
+    """Run layers, and run them again when their gradient is needed."""
+    return checkpoint(layers, x, use_reentrant=False, context_fn=lambda: (nullcontext(), _statistics_held(layers)))
+
+
+@contextmanager
+def _statistics_held(layers: nn.Module) -> Iterator[None]:
+    momenta = {layer: layer.momentum for layer in batch_norms(layers)}
+    for layer in momenta:
+        layer.momentum = 0.0
+    try:
+        yield
+    finally:
+        for layer, momentum in momenta.items():
+            layer.momentum = momentum
+
 
 class Head(nn.Module):
     """Temporal convolutions over (B, S, channels) features, then the frame-level branches for scores and distances.
@@ -167,12 +211,20 @@ class Detector(nn.Module):
 
     def __init__(self, classes: int, settings: recipe.Detector) -> None:
         super().__init__()
-        self.trunk = Trunk(settings)
+        self.settings, self.trunk = settings, Trunk(settings)
         self.head = Head(self.trunk.channels, classes, settings)
         self.lengths = nn.Buffer(torch.ones(2, classes))
 
     def forward(self, clips: Tensor, seconds: Tensor) -> Prediction:
-        return self.head(self.trunk(clips.flatten(0, 1)).unflatten(0, clips.shape[:2]), seconds)
+        settings, learning = self.settings, self.training and torch.is_grad_enabled()
+        if not learning or settings.accumulate == 1:
+            trunk = self.trunk.recomputing if learning and settings.recompute else self.trunk
+            return self.head(trunk(clips.flatten(0, 1)).unflatten(0, clips.shape[:2]), seconds)
+        # Each part has frames of every clip, so its batch norms see much what those of the whole batch would. The
+        # head sees the whole batch, and the trunk's gradient then adds up part by part.
+        parts = [clips[:, first :: settings.accumulate].flatten(0, 1) for first in range(settings.accumulate)]
+        features = torch.stack([_recomputed(self.trunk, part) for part in parts], dim=1)
+        return self.head(features.view(*clips.shape[:2], -1), seconds)
 
 
 def detection_loss(
@@ -192,8 +244,9 @@ def detection_loss(
     regression = -torch.log((overlap + 1e-6) / torch.maximum(prediction.distances, distances).sum(-1))
     target = classes * (1 - 2 * settings.smoothing) + settings.smoothing
     which = entropy(prediction.classes, target)
-    on_action = ((regression + settings.class_weight * which.sum(-1)) * action).sum() / action.sum().clamp(min=1)
-    return on_action + settings.class_weight * (entropy(prediction.action, action.float()) * certain).mean()
+    on_action = batch_mean(((regression + settings.class_weight * which.sum(-1)) * action).sum(), action.sum())
+    everywhere = batch_mean((entropy(prediction.action, action.float()) * certain).sum(), action.numel())
+    return on_action + settings.class_weight * everywhere
 
 
 def fused(network: Network) -> Network:

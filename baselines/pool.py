@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
+from tadbench.datasets.cores import granted_cores
 from tadbench.datasets.errors import InputError, UnreadableVideo, some
 from tadbench.datasets.files import digest, write
-from tadbench.datasets.video import Video, open_video
+from tadbench.datasets.video import DECODER_FAULT, Video, open_video
 
 from .method import UNREADABLE_NOTES, Progress, TrainingSet
 from .recipe import Recipe, Windows
@@ -24,7 +25,7 @@ PIECE_FRAMES = 4096
 FRESH_FRAMES_A_CLIP = 32
 """How fast the pool turns over: this many frames are decoded for each clip drawn."""
 
-DECODERS = min(os.cpu_count() or 1, 8)
+DECODERS = min(granted_cores(), 8)
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,28 @@ class Piece:
 
 def note_unreadable(folder: Path, video: str, cause: str) -> None:
     """Leave a note that outlives this process. Each video has its own file, so processes cannot clash."""
-    write(folder / UNREADABLE_NOTES / f"{digest(video)[:16]}.txt", f"{video}\n{cause}")
+    write(_note(folder, video), f"{video}\n{cause}")
+
+
+def _note(folder: Path, video: str) -> Path:
+    return folder / UNREADABLE_NOTES / f"{digest(video)[:16]}.txt"
 
 
 def noted_unreadable(folder: Path) -> dict[str, str]:
     """The training videos that were left out, with the causes."""
-    notes = [path.read_text("utf-8").partition("\n") for path in (folder / UNREADABLE_NOTES).glob("*.txt")]
-    return {video: cause for video, _, cause in sorted(notes)}
+    notes = {
+        path: path.read_text("utf-8", "replace").partition("\n") for path in (folder / UNREADABLE_NOTES).glob("*.txt")
+    }
+    return dict(sorted((video, cause) for path, (video, _, cause) in notes.items() if path == _note(folder, video)))
+
+
+def forgive(training: TrainingSet, folder: Path) -> None:
+    """Drop the notes on videos whose decoder failed for a reason that has passed."""
+    for video, cause in noted_unreadable(folder).items():
+        if cause.startswith(DECODER_FAULT) and video in training.files:
+            with suppress(UnreadableVideo):
+                open_video(training.files[video]).verify()
+                _note(folder, video).unlink()
 
 
 def cut_into_pieces(training: TrainingSet, recipe: Recipe, folder: Path, progress: Progress) -> list[Piece]:

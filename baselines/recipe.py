@@ -22,6 +22,9 @@ Side = Annotated[int, Meta(ge=8, le=1024)]
 Engine = Literal["literal", "tuned"]
 Precision = Literal["fp32", "bf16"]
 BUILT_IN = ("paper", "quick", "fast")
+STAGES = ("classifier", "detector")
+FITTING = ("training.memory_mb", "detector.recompute", "detector.accumulate")
+"""The keys that fit a training to a machine. As with the number of threads, a change to them keeps all work."""
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -88,6 +91,8 @@ class Detector(Schedule, frozen=True):
     class_weight: Amount
     true_share: Share
     jitter: Share
+    recompute: bool
+    accumulate: Count
 
 
 class Training(Section, frozen=True):
@@ -153,6 +158,8 @@ class Recipe(Section, frozen=True):
             raise ValueError("the literal engine is the fp32 reference; use bf16 with the tuned engine")
         if self.candidates.longest < self.windows.lengths[-1]:
             raise ValueError("`candidates.longest` must be at least the longest window")
+        if self.windows.samples % self.detector.accumulate:
+            raise ValueError("`detector.accumulate` must divide `windows.samples`")
 
     @property
     def rate(self) -> float | None:
@@ -162,7 +169,7 @@ class Recipe(Section, frozen=True):
     def training_settings(self) -> dict[str, Any]:
         """The settings that the weights depend on, by dotted key."""
         sections = ("frames", "windows", "classifier", "detector", "training")
-        return {key: value for key, value in self.flat().items() if key.split(".")[0] in sections}
+        return {key: own for key, own in self.flat().items() if key.split(".")[0] in sections and key not in FITTING}
 
     def flat(self) -> dict[str, Any]:
         """Every setting by its dotted key."""
@@ -177,9 +184,16 @@ class Recipe(Section, frozen=True):
         return _validate(known | settings, source)
 
 
+def stage_of(key: str) -> str | None:
+    """The one stage whose training a key bears on, or None for a key of both."""
+    section = "classifier" if key == "windows.positive_tiou" else key.split(".")[0]
+    return section if section in STAGES else None
+
+
 def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
-        yield from _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+        is_section = isinstance(value, dict) and not prefix
+        yield from _flatten(value, f"{key}.") if is_section else [(prefix + key, value)]
 
 
 def _validate(settings: dict[str, Any], source: str) -> Recipe:
@@ -202,9 +216,12 @@ def load_recipe(name: str, dataset: str = "thumos14", settings: Iterable[str] = 
     path = Path(__file__).parent / "recipes" / f"{name}.toml" if name in BUILT_IN else Path(name)
     if not path.is_file():
         raise InputError(f"There is no recipe {name!r}. Choose {', '.join(BUILT_IN)}, or name a TOML file.")
+    text = read_text(path)
     try:
-        table = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+        table = tomllib.loads(text)
+    except RecursionError:
+        raise InputError(f"{path}: a value is nested too deeply. See docs/recipes.md.") from None
+    except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
     base, overrides = table.pop("base", base), table.pop("datasets", {})
     if base not in BUILT_IN:
@@ -225,5 +242,7 @@ def _parse_setting(setting: str) -> tuple[str, Any]:
         raise InputError(f"--set {setting}: write KEY=VALUE, like classifier.steps=100.")
     try:
         return key.strip(), tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:
+    except RecursionError:
+        raise InputError(f"--set {key}: the value is nested too deeply. See docs/recipes.md.") from None
+    except ValueError:
         return key.strip(), value

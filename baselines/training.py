@@ -14,14 +14,19 @@ from torch.nn.parallel import DistributedDataParallel
 
 from tadbench.datasets.errors import InputError
 
-from .devices import barrier, processes, rank, upload
+from .batch_norm import synchronised
+from .devices import seeded, upload
+from .processes import processes, rank, total
 from .recipe import Recipe, Schedule
-from .weights import load_tensors, save_tensors
+from .weights import is_usable, leaders_tensors, load_tensors, save_tensors
 
 
 @dataclass(frozen=True)
 class Task:
-    """One network's training. `draw` gives this process's share of a step's batch; `loss` runs the network on it."""
+    """One network's training. `draw` gives this process's share of a step's batch; `loss` runs the network on it.
+
+    The processes' losses must average to that of the whole batch, as those made with `batch_mean` do.
+    """
 
     name: str
     network: nn.Module
@@ -36,7 +41,7 @@ class Trainer:
     def __init__(self, task: Task, recipe: Recipe, device: torch.device) -> None:
         self._task, self._device, self._bf16 = task, device, recipe.training.precision == "bf16"
         network, schedule = task.network.to(device).train(), task.schedule
-        self._model = DistributedDataParallel(network) if processes() > 1 else network
+        self._model = DistributedDataParallel(network, broadcast_buffers=False) if processes() > 1 else network
         shared = {"lr": schedule.learning_rate, "weight_decay": schedule.weight_decay}
         self._optimizer: torch.optim.Optimizer = (
             torch.optim.SGD(network.parameters(), momentum=schedule.momentum, **shared)  # type: ignore[arg-type]
@@ -48,14 +53,15 @@ class Trainer:
         """Learn from one batch, and give its loss."""
         schedule = self._task.schedule
         self._optimizer.param_groups[0]["lr"] = schedule.learning_rate * 0.1 ** (number // schedule.decay_every)
-        with torch.autocast(self._device.type, torch.bfloat16, self._bf16):
-            loss = self._task.loss(self._model, [upload(tensor, self._device) for tensor in batch])
         self._optimizer.zero_grad()
-        loss.backward()
+        with synchronised(self._task.network):
+            with torch.autocast(self._device.type, torch.bfloat16, self._bf16):
+                loss = self._task.loss(self._model, [upload(tensor, self._device) for tensor in batch])
+            loss.backward()
         if schedule.clip_norm:
             nn.utils.clip_grad_norm_(self._model.parameters(), schedule.clip_norm)
         self._optimizer.step()
-        return loss.item()
+        return total(loss).item() / processes()
 
     def state(self) -> dict[str, Tensor]:
         """The weights and the optimiser's state, by flat names."""
@@ -87,11 +93,9 @@ def train(
     """
     trainer, steps = Trainer(task, recipe, device), task.schedule.steps
     log: list[list[float]] = []
-    if checkpoint.exists():
-        state = load_tensors(checkpoint)
+    if state := leaders_tensors(lambda: load_tensors(checkpoint) if is_usable(checkpoint) else {}):
         trainer.restore(state)
         log = state["log"].tolist()
-    barrier()
     saved = time.monotonic()
     # On a CPU the step keeps every core busy, so drawing ahead would only slow it.
     with ThreadPoolExecutor(1) as loader:
@@ -102,8 +106,8 @@ def train(
             batch = coming.result() if coming else task.draw(step)
             coming = loader.submit(task.draw, step + 1) if device.type == "cuda" and step + 1 < steps else None
             waiting = time.perf_counter() - started
-            torch.manual_seed(np.random.default_rng([seed, step, rank()]).integers(1 << 62))
-            loss = trainer.step(step, batch)
+            with seeded(int(np.random.default_rng([seed, step, rank()]).integers(1 << 62)), device):
+                loss = trainer.step(step, batch)
             if not math.isfinite(loss):
                 raise InputError(f"The {task.name}'s loss is {loss} at step {step}. Lower {task.name}.learning_rate.")
             log.append([loss, time.perf_counter() - started, waiting])

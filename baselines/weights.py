@@ -1,23 +1,28 @@
 """Weights and checkpoints as safetensors. Nothing is ever unpickled."""
 
-import re
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import safetensors.torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from tadbench.datasets.errors import InputError
 from tadbench.datasets.files import write
 
-RANDOM = "random"
-"""The `detector.weights` that leave the trunk as it was initialised."""
+from .processes import from_leader
+
+_log = logging.getLogger(__name__)
+
+
+def _packed(tensors: Mapping[str, Tensor]) -> bytes:
+    return safetensors.torch.save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()})
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     """Write tensors atomically."""
-    write(path, safetensors.torch.save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}))
+    write(path, _packed(tensors))
 
 
 def load_tensors(path: Path) -> dict[str, Tensor]:
@@ -28,6 +33,27 @@ def load_tensors(path: Path) -> dict[str, Tensor]:
         raise InputError(f"Cannot read the weights {path}: {error}. Restore the file.") from None
 
 
+def leaders_tensors(read: Callable[[], Mapping[str, Tensor]]) -> dict[str, Tensor]:
+    """What `read` gives in the leader, in every process."""
+    return safetensors.torch.load(from_leader(lambda: _packed(read()), bytes))
+
+
+def is_whole(path: Path) -> bool:
+    """Whether saved tensors are there, and not cut off."""
+    try:
+        with safe_open(path, "pt"):
+            return True
+    except (FileNotFoundError, SafetensorError):
+        return False
+
+
+def is_usable(path: Path) -> bool:
+    """Whether saved tensors are whole. Of a damaged file, it says that the work is done again."""
+    if not (whole := is_whole(path)) and path.exists():
+        _log.warning(f"{path} is damaged, so it is made again.")
+    return whole
+
+
 def load_into(network: nn.Module, path: Path) -> None:
     """Give a network its weights from a file, which may hold more layers."""
     tensors, own = load_tensors(path), network.state_dict()
@@ -35,30 +61,3 @@ def load_into(network: nn.Module, path: Path) -> None:
         if not name.endswith("num_batches_tracked") and (name not in tensors or tensors[name].shape != tensor.shape):
             raise InputError(f"{path} does not fit the network: it has no {name} of shape {tuple(tensor.shape)}.")
     network.load_state_dict({name: tensors.get(name, tensor) for name, tensor in own.items()})
-
-
-def load_imagenet(trunk: nn.Module, source: str) -> None:
-    """Load ImageNet weights from a safetensors file, a folder with `model.safetensors`, or a Hugging Face model."""
-    if source == RANDOM:
-        return
-    path = Path(source).expanduser()
-    remedy = (
-        "Download model.safetensors from huggingface.co/timm/resnet50.a1_in1k, "
-        "and pass --set detector.weights=FOLDER with the folder that holds it."
-    )
-    if not path.exists() and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source) and not path.parent.exists():
-        path = _from_hub(source, remedy)
-    path = path / "model.safetensors" if path.is_dir() else path
-    if not path.is_file():
-        raise InputError(f"There are no weights at {path}. {remedy}")
-    load_into(trunk, path)
-
-
-def _from_hub(model: str, remedy: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    cached = try_to_load_from_cache(model, "model.safetensors")
-    try:
-        return Path(cached if isinstance(cached, str) else hf_hub_download(model, "model.safetensors"))
-    except Exception as error:  # The hub's client lets the errors of its HTTP library through.
-        raise InputError(f"Cannot get the weights {model} ({type(error).__name__}). {remedy}") from None

@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import http.client
+import os
 import time
 import urllib.error
 import urllib.parse
@@ -58,7 +59,7 @@ def fetch(
         raise InputError(f"--server {server}: give an address that starts with https://.")
     for done, file in enumerate(files, 1):
         path = folder / file.name
-        if not path.exists():
+        if not os.path.lexists(path):
             url = f"{server.rstrip('/')}/{file.repository}/{file.commit}/{urllib.parse.quote(file.path)}"
             write(path, _download(url, file))
         elif not file.matches(path.read_bytes()):

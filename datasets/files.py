@@ -8,7 +8,7 @@ import re
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +22,9 @@ PathLike = str | os.PathLike[str]
 
 MAX_BYTES = 2 << 30
 """The largest label or result file, packed or unpacked: about 20 million detections."""
+
+SCRATCH_NAME = r"\.[0-9a-f]{32}\.part"
+"""What a file is called until it is whole."""
 
 
 def read_bytes(path: Path) -> memoryview:
@@ -127,9 +130,14 @@ def write(path: Path, content: bytes | str) -> None:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
+def indented_json(value: object) -> bytes:
+    """JSON for people to read."""
+    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
+
+
 def write_json(path: Path, value: object) -> None:
     """Write indented JSON atomically."""
-    write(path, msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n")
+    write(path, indented_json(value))
 
 
 def find(root: Path, pattern: str) -> list[Path]:
@@ -148,9 +156,24 @@ def find(root: Path, pattern: str) -> list[Path]:
     return found
 
 
+def remove(folder: Path, pattern: str) -> None:
+    """Delete the folder's files whose whole name matches, and then the folder if that leaves it empty."""
+    for path in folder.glob("*"):
+        if re.fullmatch(pattern, path.name) and path.is_file():
+            path.unlink()
+    with suppress(OSError):
+        folder.rmdir()
+
+
 def digest(value: Any) -> str:
     """The SHA-256 of a value's JSON."""
     return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()
+
+
+def file_hash(path: Path) -> str:
+    """The SHA-256 of a file."""
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def fingerprint(path: Path | None) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from .errors import InputError, some
 from .files import read_text
 
-VIDEO_SUFFIX = r"\.(mp4|mkv|webm|avi|mov|m4v|ogg|ogv|mpg|mpeg|mts|m2ts|wmv|flv|3gp)"
+VIDEO_SUFFIX = r"\.(mp4|m4v|mov|qt|3gp|3g2|mkv|webm|avi|ogg|ogv|mpg|mpeg|m2v|vob|ts|mts|m2ts|m2t|wmv|asf|flv|f4v|mxf)"
 _SUFFIX = re.compile(VIDEO_SUFFIX + "$", re.IGNORECASE)
 
 

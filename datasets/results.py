@@ -15,7 +15,8 @@ import msgspec
 import numpy as np
 
 from .errors import InputError, some
-from .files import PathLike, as_text, is_json, parse_json, read_utf8, write
+from .files import PathLike, as_text, is_json, parse_json, read_bytes, read_utf8, write
+from .ownership import OutputFolder, is_replaceable, refusal
 from .segments import Segments, Vocabulary
 from .sheets import Sheet, Table, read_frame
 
@@ -24,6 +25,11 @@ if TYPE_CHECKING:
 
 SegmentsLike: TypeAlias = "PathLike | pd.DataFrame | Segments"
 COLUMNS = ("video", "start", "end", "label", "score")
+JSON_OPENINGS = tuple(
+    b'{"version":"VERSION 1.3",' + mark + b'"external_data":{},"results":{' for mark in (b"", b'"synthetic":true,')
+)
+"""How every result file that tadbench writes as JSON starts, to the byte."""
+
 _ROWS_AT_ONCE = 1000
 _PROPOSAL_LAYOUTS = (COLUMNS, ("video", "start", "end", "score"), ("video", "start", "end"))
 
@@ -110,19 +116,44 @@ def as_cell(text: str) -> str:
 def write_segments(
     segments: Segments, path: PathLike, *, class_ids: Mapping[str, str] | None = None, synthetic: bool = False
 ) -> None:
-    """Write ActivityNet JSON (.json) or THUMOS14 text (.txt, with `class_ids`), gzipped if the name ends in .gz."""
+    """Write ActivityNet JSON (.json) or THUMOS14 text (.txt, with `class_ids`), gzipped if the name ends in .gz.
+
+    A file that is there is replaced only if tadbench wrote it.
+    """
     path = Path(path)
+
+    def packed(content: bytes) -> bytes:
+        return gzip.compress(content, mtime=0) if path.suffix.lower() == ".gz" else content
+
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix == ".json":
-        content = _as_json(segments, synthetic)
+        check_replaceable_json(path)
+        write(path, packed(as_json(segments, synthetic)))
     elif suffix == ".txt":
         content = _as_text(segments, path, class_ids or {})
+        same = OutputFolder(path.parent, lambda there: _content(there) == content)
+        same.write({path.name: packed(content)})
     else:
         raise InputError(f"{path}: name it .json for ActivityNet's format or .txt for THUMOS14's.")
-    write(path, gzip.compress(content) if path.suffix.lower() == ".gz" else content)
 
 
-def _as_json(segments: Segments, synthetic: bool) -> bytes:
+def _content(path: Path) -> bytes:
+    try:
+        return bytes(read_bytes(path))
+    except InputError:
+        return b""
+
+
+def check_replaceable_json(path: Path) -> None:
+    """Refuse any file but a result file as tadbench writes it, with no blank or line break at either end."""
+    if not is_replaceable(
+        path, lambda _: (content := _content(path)).startswith(JSON_OPENINGS) and content[-2:] == b"}}"
+    ):
+        raise refusal([path])
+
+
+def as_json(segments: Segments, synthetic: bool) -> bytes:
+    """Segments in ActivityNet's format."""
     results: dict[str, list[dict[str, object]]] = {video: [] for video in segments.videos}
     for video, start, end, label, score in segments.rows():
         results[video].append({"segment": (start, end), "score": score} | ({"label": label} if label else {}))

@@ -1,5 +1,6 @@
 """Generated samples, each in its benchmark's own layout. They exercise the code and measure nothing about a method."""
 
+import re
 from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
@@ -8,7 +9,7 @@ import msgspec
 
 from .dataset import MARKER
 from .errors import InputError
-from .files import read_json, write, write_json
+from .files import SCRATCH_NAME, read_json, write, write_json
 from .mpii import LEFT_OUT
 from .scene import CLASSES, Script, scripts, write_video
 from .truth import AMBIGUOUS
@@ -107,9 +108,10 @@ def generate(
     if (folder / MARKER).exists():
         if read_json(folder / MARKER, Marker) != marker:
             raise InputError(f"{folder} holds another generated sample. Name an empty folder.")
-    elif any(path.suffix != ".part" for path in folder.glob("*")):
+    elif not all(re.fullmatch(SCRATCH_NAME, path.name) for path in folder.glob("*")):
         raise InputError(f"{folder} is not empty. Name an empty folder for the sample.")
-    write_json(folder / MARKER, marker)
+    else:
+        write_json(folder / MARKER, marker)
     shots, files = _LAYOUTS[dataset](seed, scale)
     missing = [shot for shot in shots if not (folder / shot[0]).exists()]
     for done, (name, script, fps) in enumerate(missing):
@@ -117,4 +119,5 @@ def generate(
         write_video(folder / name, script, fps)
         progress("Generating the sample", done + 1, len(missing))
     for name, content in files.items():
-        write(folder / name, content)
+        if not (folder / name).exists():
+            write(folder / name, content)

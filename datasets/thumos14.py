@@ -15,6 +15,7 @@ from .sheets import Sheet
 from .truth import AMBIGUOUS, Span, Truth
 
 LABEL_FILE = r"(.+)_(val|test)\.txt(\.gz)?"
+CLASS_LIST = r"(detclasslist|Class[ _]Index_Detection)\.txt(\.gz)?"
 CLASSES = (
     *("BaseballPitch", "BasketballDunk", "Billiards", "CleanAndJerk", "CliffDiving", "CricketBowling", "CricketShot"),
     *("Diving", "FrisbeeCatch", "GolfSwing", "HammerThrow", "HighJump", "JavelinThrow", "LongJump", "PoleVault"),
@@ -62,7 +63,7 @@ def official_rates(truth: Truth) -> dict[str, float]:
 def label_files(root: Path) -> list[Path]:
     """The label files. Where some lie beside a class list or an Ambiguous file, others of such a name are strays."""
     paths = find(root, LABEL_FILE)
-    official = {path.parent for path in find(root, r"(detclasslist|Ambiguous_val|Ambiguous_test)\.txt(\.gz)?")}
+    official = {path.parent for path in find(root, CLASS_LIST + r"|Ambiguous_(val|test)\.txt(\.gz)?")}
     return [path for path in paths if path.parent in official] or paths
 
 
@@ -82,20 +83,33 @@ def read_labels(root: Path) -> Truth:
             raise InputError(f"{earlier} and {path} hold different labels. Move one away.")
     if not read:
         raise InputError(f"{root} holds no THUMOS14 label file, such as BaseballPitch_test.txt (docs/datasets.md).")
-    ids = _class_ids({path.parent for path, _ in read.values()})
+    ids = _class_ids(root, {path.parent for path, _ in read.values()}, {label for _, label in read})
     for subset, label in product({subset for subset, _ in read}, ids.values()):
         if label in CLASSES and (subset, label) not in read:
-            raise InputError(f"{root} lacks {label}_{subset}.txt, though its detclasslist.txt has {label}. Restore it.")
-    subset_of = {span[0]: subset for (subset, _), (_, spans) in read.items() for span in spans}
+            raise InputError(f"{root} lacks {label}_{subset}.txt, though its class list has {label}. Restore it.")
+    subset_of: dict[str, str] = {}
+    for (subset, _), (path, spans) in read.items():
+        for video, *_ in spans:
+            if subset_of.setdefault(video, subset) != subset:
+                raise InputError(f"{path}: {video} is in both the val and the test files. Keep a video in one subset.")
     spans = [span for _, rows_of_class in read.values() for span in rows_of_class]
     classes = [*(label for _, label in read), *ids.values()]
     truth = Truth.of(root, "thumos14", spans, dict(sorted(subset_of.items())), classes)
     return replace(truth, class_ids=ids, protocol="thumos14")
 
 
-def _class_ids(folders: set[Path]) -> dict[str, str]:
-    """The numbering in the label folders' `detclasslist.txt`; none if two of them disagree."""
-    lists = [read_class_ids(path) for folder in folders for path in folder.glob("detclasslist.txt*")]
+def _class_ids(root: Path, folders: set[Path], labels: set[str]) -> dict[str, str]:
+    """The numbering in the class lists beside the labels, else in the organisers' list; none if two disagree."""
+    paths = find(root, CLASS_LIST)
+    beside = [path for path in paths if path.parent in folders]
+    lists = [
+        # Some copies have a second number after each name.
+        {
+            number: name if name in labels else re.sub(r"\s+\d+$", "", name)
+            for number, name in read_class_ids(path).items()
+        }
+        for path in beside or [path for path in paths if "index" in path.name.lower()]
+    ]
     return lists[0] if lists and all(ids == lists[0] for ids in lists) else {}
 
 

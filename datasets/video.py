@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import atexit
+import re
+import signal
 import struct
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Generator
 from contextlib import closing, suppress
@@ -17,13 +20,16 @@ from queue import Empty, Queue
 import msgspec
 import numpy as np
 
-from .errors import UnreadableVideo
+from .errors import InputError, UnreadableVideo
 from .segments import Floats, Ints, Pixels
 
 MAX_VIDEO_BYTES = 256 << 30
 MAX_FRAME_PIXELS = 8192 * 8192
-PATIENCE_SECONDS = 120.0
+PATIENCE_SECONDS = 120
 """How long the decoder may stay silent before it counts as hung."""
+
+DECODER_FAULT = "the decoder"
+"""How a cause starts that may lie with the machine and not with the file."""
 
 DECODER = [sys.executable, "-P", "-m", "tadbench.datasets.decoder"]
 HEADER = "<cQ"
@@ -41,7 +47,7 @@ class Index(msgspec.Struct):
 
 
 class Request(msgspec.Struct):
-    """Asks for `frames` (ascending) of the `count` that a file has, or for its index if there are none."""
+    """Asks for `frames` (ascending) of the `count` that a file has; else for a hash of `count`; else for its index."""
 
     path: str
     frames: list[int] = []
@@ -55,8 +61,16 @@ class _Decoder:
     """A decoding process, and a thread that keeps a few of its messages ready."""
 
     def __init__(self) -> None:
-        pipe = subprocess.PIPE
-        self.process = subprocess.Popen(DECODER, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+        pipe, self._log = subprocess.PIPE, tempfile.TemporaryFile()  # noqa: SIM115
+        # In a group of its own, it does not get the terminal's Ctrl-C, which would look like a crash.
+        self.process = subprocess.Popen(
+            DECODER,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=self._log,
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
         self.messages: Queue[tuple[bytes, bytearray]] = Queue(16)
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
@@ -72,6 +86,31 @@ class _Decoder:
                 self.messages.put((kind, payload))
         self.messages.put((GONE, bytearray()))
 
+    def send(self, request: Request) -> None:
+        assert self.process.stdin
+        self._log.seek(0)
+        self._log.truncate()
+        self.process.stdin.write(msgspec.json.encode(request) + b"\n")
+        self.process.stdin.flush()
+
+    def receive(self) -> tuple[bytes, bytearray]:
+        """The next message. Seconds are counted one by one, so that a suspended job does not take it for hung."""
+        for _ in range(PATIENCE_SECONDS):
+            with suppress(Empty):
+                return self.messages.get(timeout=1)
+        raise Empty
+
+    def death(self, path: Path) -> InputError:
+        """Why the process ended, with the last line that it printed."""
+        status = self.process.wait()
+        if status in (-signal.SIGINT, -signal.SIGTERM):
+            return InputError(f"The decoder was told to stop while it read {path}. Repeat the command to go on.")
+        self._log.seek(0)
+        words = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        words = re.sub(r"(?:[/\\][^/\\'\"]+){2,}[/\\]", ".../", words)[:300]  # Causes end up in reports.
+        how = signal.strsignal(-status) if status < 0 else f"status {status}"
+        return UnreadableVideo(path, f"{DECODER_FAULT} crashed ({how})" + f": {words}" * bool(words))
+
     def stop(self) -> None:
         self.process.kill()
         while self._listener.is_alive():
@@ -81,6 +120,7 @@ class _Decoder:
             assert self.process.stdin
             self.process.stdin.close()
         self.process.wait()
+        self._log.close()
 
 
 _idle: list[_Decoder] = []
@@ -104,11 +144,9 @@ def _take_decoder() -> _Decoder:
 def _ask(path: Path, request: Request) -> Generator[bytearray, None, None]:
     decoder, kind = _take_decoder(), ALIVE
     try:
-        assert decoder.process.stdin
-        decoder.process.stdin.write(msgspec.json.encode(request) + b"\n")
-        decoder.process.stdin.flush()
+        decoder.send(request)
         while kind != DONE:
-            kind, payload = decoder.messages.get(timeout=PATIENCE_SECONDS)
+            kind, payload = decoder.receive()
             if kind == DATA:
                 yield payload
             elif kind == FAILED:
@@ -116,9 +154,9 @@ def _ask(path: Path, request: Request) -> Generator[bytearray, None, None]:
             elif kind == GONE:
                 raise BrokenPipeError
     except Empty:
-        raise UnreadableVideo(path, f"the decoder hung for {PATIENCE_SECONDS:g} s") from None
+        raise UnreadableVideo(path, f"{DECODER_FAULT} hung for {PATIENCE_SECONDS} s") from None
     except BrokenPipeError:
-        raise UnreadableVideo(path, f"the decoder crashed (status {decoder.process.wait()})") from None
+        raise decoder.death(path) from None
     finally:
         if kind in (DONE, FAILED):
             _idle.append(decoder)
@@ -196,6 +234,16 @@ class Video:
     def read(self, size: int, start: int = 0, stop: int | None = None) -> Pixels:
         """A range of frames in one array."""
         return np.concatenate(list(self.chunks(size, start, stop)))
+
+    def verify(self) -> None:
+        """Decode every frame, so that damage anywhere raises `UnreadableVideo`."""
+        replace(self, origin=None).read(8, len(self) - 1)
+
+
+def picture_hash(path: Path, frames: int) -> bytes:
+    """A hash of a file's first frames that does not depend on its container, its tags or its sound."""
+    (payload,) = _ask(path, Request(str(path.absolute()), count=frames, size=64))
+    return bytes(payload)
 
 
 def open_video(path: Path, name: str | None = None) -> Video:

@@ -1,17 +1,22 @@
 """From every method's saved outputs to `results.json` and the report."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
 
+from tadbench.baselines.imagenet import RANDOM
 from tadbench.baselines.learned import LearnedNetworks
 from tadbench.baselines.method import Detection, Output, Progress, Proposal, Work
+from tadbench.datasets.errors import InputError
 from tadbench.datasets.files import read_json, write, write_json
-from tadbench.datasets.results import write_segments
+from tadbench.datasets.results import as_json
 from tadbench.datasets.segments import Segments
 from tadbench.datasets.truth import Truth
+from tadbench.reports.page import write_page
+from tadbench.reports.reproduction import reproduction_page
 from tadbench.reports.results import Cost, GatePoint, MethodResult, Provenance, Results, Transfer
 from tadbench.reports.scores import DetectionScores, RecallScores
 
@@ -19,29 +24,33 @@ from .cost import cost, count_networks, multiply_adds
 from .departures import changed_settings, departures, is_papers_method
 from .inference import as_segments
 from .machine import hardware, versions
-from .paper import join, write_paper
+from .paper import join
 from .plan import Plan
+from .privacy import public
 from .profiling import measure
 from .proposals import recall
+from .runs import Answer
 from .scoring import evaluate
 from .timelines import run_timeline
 
 PROFILED_FRAMES = 3000
 Outputs = Mapping[str, Output]
+Answers = dict[str, dict[str, Answer]]
+"""By "benchmark/method", then by video."""
 
 
 class Scorer:
     """Scores on one data set's test videos, by that benchmark's own protocols."""
 
-    def __init__(self, plan: Plan, benchmark: str) -> None:
+    def __init__(self, plan: Plan, benchmark: str, every: Answers) -> None:
         self.plan, self.benchmark, self.data = plan, benchmark, plan.data[benchmark]
         self.truth = self.data.truth.subset_holding(self.data.test_videos)
         answers = {
-            method: {video: plan.run.answer(f"{benchmark}/{method}", video) for video in self.data.test_videos}
+            method: {video: every[f"{benchmark}/{method}"][video] for video in self.data.test_videos}
             for method in plan.methods
         }
-        self.outputs = {name: {v: a.output for v, a in own.items() if a} for name, own in answers.items()}
-        self.unreadable = {v: a.unreadable for own in answers.values() for v, a in own.items() if a and a.unreadable}
+        self.outputs = {name: {v: a.output for v, a in own.items()} for name, own in answers.items()}
+        self.unreadable = {v: a.unreadable for own in answers.values() for v, a in own.items() if a.unreadable}
         self.readable = [video for video in self.data.test_videos if video not in self.unreadable]
         work = {video: self.outputs[plan.methods[0]][video].work for video in self.readable}
         rates = {video: own.source_frames / own.duration for video, own in work.items()}
@@ -70,12 +79,14 @@ class Scorer:
         return Transfer(*(recall(rows, part).AR[-1] for rows, part in zip(own, parts, strict=True)))
 
     def detections(self, method: str) -> Segments | None:
-        """A method's detections. Outside video-level scores, if given, label the cascade's proposals."""
+        """A method's detections. Outside video-level scores, if given, label the cascade's own proposals."""
         outputs, scores = self.outputs[method], self.plan.video_scores
         if method == "coarse-only" or any(output.detections is None for output in outputs.values()):
             return None
         if method == "cascade" and scores:
-            return as_segments({video: fused(own.proposals, scores.get(video, [])) for video, own in outputs.items()})
+            return as_segments(
+                {video: fused(own.unpadded or [], scores.get(video, [])) for video, own in outputs.items()}
+            )
         return as_segments({video: output.detections or [] for video, output in outputs.items()})
 
     def gate(self, counts: Cost) -> list[GatePoint]:
@@ -126,15 +137,23 @@ def recall_lost(candidates: Mapping[str, list[Proposal]], truth: Truth) -> float
 def _losses(plan: Plan) -> dict[str, list[float]]:
     """Each training's mean loss over each tenth of its steps, in the first fold."""
     paths = sorted(plan.run.weights(plan.main.folds[0].name).glob("*.training.json"))
-    losses = {path.name.split(".")[0]: read_json(path, dict[str, list[float]])["loss"] for path in paths}
+    losses = {}
+    for path in paths:
+        with suppress(InputError):  # A damaged log is not worth the result.
+            losses[path.name.split(".")[0]] = read_json(path, dict[str, list[float]]).get("loss", [])
     return {n: [float(p.mean()) for p in np.array_split(own, min(10, len(own)))] for n, own in losses.items() if own}
 
 
 def assess(
-    plan: Plan, networks: LearnedNetworks, untrained_on: dict[str, str], processes: int, progress: Progress
+    plan: Plan,
+    answers: Answers,
+    networks: LearnedNetworks,
+    untrained_on: dict[str, str],
+    processes: int,
+    progress: Progress,
 ) -> Results:
     """Score, profile and report. `results.json` is written last but for the report, so it marks a finished run."""
-    scorers = {name: Scorer(plan, name) for name in plan.benchmarks}
+    scorers = {name: Scorer(plan, name, answers) for name in plan.benchmarks}
     scorer, method, recipe, folder = scorers[plan.benchmarks[0]], plan.methods[0], plan.recipe, plan.run.folder
     outputs, found = scorer.outputs[method], scorer.detections(method)
     results = Results(
@@ -164,6 +183,7 @@ def assess(
             versions=versions(),
             label_hashes=dict(plan.label_hashes or {}),
             finished=datetime.now(UTC).isoformat(timespec="seconds"),
+            imagenet_hash=None if (imagenet := plan.run.identity().imagenet) in ("", RANDOM) else imagenet,
         ),
     )
     if found is None:
@@ -172,15 +192,13 @@ def assess(
         results.detections, results.folds = len(found), scorer.folds(found)
         _add_costs(results, scorer, networks, progress)
         results.timeline = run_timeline(scorer.truth.only(scorer.readable), scorer.data.files, outputs, found)
-        write_segments(found, folder / "detections.json", synthetic=plan.synthetic)
-    write_segments(proposals_of(outputs), folder / "proposals.json", synthetic=plan.synthetic)
+        write(folder / "detections.json", as_json(found, plan.synthetic))
+    write(folder / "proposals.json", as_json(proposals_of(outputs), plan.synthetic))
+    results = public(results)
     paper = join([results])
     results.published, results.verdicts = paper.published, paper.verdicts
-    plan.run.save_recipe(recipe)
-    if plan.excluded:
-        write(folder / "excluded.txt", "\n".join(plan.excluded) + "\n")
     write_json(folder / "results.json", results)
-    write_paper(paper, folder)
+    write_page(reproduction_page(paper), folder, is_run=True)
     return results
 
 

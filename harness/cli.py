@@ -1,5 +1,6 @@
 """The command line: a thin layer over the package's functions."""
 
+import io
 import os
 import re
 import sys
@@ -54,7 +55,9 @@ def _rates(fps: str | None) -> float | str | None:
     return float(fps) if fps and re.fullmatch(r"-?[\d.]*\d", fps) and fps.count(".") < 2 else fps
 
 
-def _need_models(modules: Iterable[str] = ("torch", "av", "safetensors", "fvcore", "psutil", "tomli_w")) -> None:
+def _need_models(
+    modules: Iterable[str] = ("torch", "av", "safetensors", "fvcore", "psutil", "tomli_w", "joblib"),
+) -> None:
     if missing := [name for name in modules if find_spec(name) is None]:
         raise InputError(
             f"This command needs the extra [models] ({', '.join(missing)} not found). "
@@ -93,6 +96,17 @@ def reproduce(
         console.run(done.results)
         print(f"Report: {done.folder / 'report.html'}")
         raise typer.Exit(INCOMPLETE if done.results.unreadable else 0)
+
+
+@app.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
+def torchrun(
+    words: Annotated[list[str], Argument(metavar="[TORCHRUN OPTIONS] reproduce ...", help="See torchrun --help.")],
+) -> None:
+    """Run `reproduce` in several processes, as torchrun does, and keep its exit status."""
+    _need_models()
+    from . import launch
+
+    raise typer.Exit(launch.torchrun(words, (MISTAKE, INCOMPLETE)))
 
 
 @app.command()
@@ -300,7 +314,7 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """List missing and unreadable videos, odd frame rates and labels past a video's end."""
-    _need_models(["av"])
+    _need_models(["av", "joblib"])
     with console.progress() as progress:
         checked = harness.check_data(dataset, data, exclude=exclude, decode=decode, progress=progress)
     (_print_json if as_json else console.checked)(checked)
@@ -325,6 +339,8 @@ def sample(
 
 def main() -> None:
     """Run a command. A user's mistake gets one message and no traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A console's encoding may lack some letters of a name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="tadbench")
     except (InputError, OSError) as error:

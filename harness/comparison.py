@@ -7,7 +7,7 @@ import numpy as np
 
 from tadbench.datasets.adapters import Rates, TruthLike, VideoList, read_truth, read_video_list
 from tadbench.datasets.errors import InputError, some
-from tadbench.datasets.files import PathLike, write_json
+from tadbench.datasets.files import PathLike
 from tadbench.datasets.results import SegmentsLike, describe
 from tadbench.datasets.segments import Floats
 from tadbench.reports.comparison import comparison_page
@@ -19,6 +19,7 @@ from .bootstrap import interval, p_value, resample
 from .matching import Matching
 from .proposals import recall
 from .protocols import PROTOCOLS, Thresholds, choose, parse_thresholds
+from .runs import Run
 from .scoring import summarise
 from .timelines import contested_timelines
 
@@ -53,7 +54,7 @@ def compare(
     files: dict[str, Files] = {name: own if isinstance(own, Mapping) else {None: own} for name, own in methods.items()}
     if not files or classes_of.keys() - files.keys():
         raise InputError(f"Give at least one method, and --classes only for those given ({some(files)}).")
-    if out and (Path(out) / "run.json").exists():
+    if out and Run(out).exists():
         raise InputError(f"--out {out} is a run folder with a report of its own. Name another folder.")
     thresholds, common = _thresholds(files, parse_thresholds(tiou, labels.benchmark), tiou is None)
     main = min(common, key=lambda level: abs(level - 0.5))
@@ -97,8 +98,7 @@ def compare(
         timelines=contested_timelines([entry.name for entry in ranked], [at_main[entry.name] for entry in ranked]),
     )
     if out:
-        write_page(comparison_page(comparison), Path(out))
-        write_json(Path(out) / "comparison.json", comparison)
+        write_page(comparison_page(comparison), Path(out), {"comparison.json": comparison})
     return comparison
 
 

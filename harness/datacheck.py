@@ -1,9 +1,7 @@
 """Looking a data set over before days are spent on it."""
 
-import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -11,15 +9,18 @@ import numpy as np
 from tadbench.baselines.method import Progress, silent
 from tadbench.datasets import thumos14
 from tadbench.datasets.adapters import VideoList, load_dataset, read_video_list
+from tadbench.datasets.cores import granted_cores
 from tadbench.datasets.dataset import Dataset
 from tadbench.datasets.errors import UnreadableVideo, counted
 from tadbench.datasets.files import PathLike
+from tadbench.datasets.leaks import leaks
 from tadbench.datasets.video import Video, open_video
 
 _GRACE_SECONDS = 0.5
 _REMEDIES = {
     "missing": "Get the file, or list the video for --exclude. Else training skips it; in a test it is missed.",
     "unreadable": "Get the file again, or list the video for --exclude. Otherwise it is treated as a missing one.",
+    "same_video": "List one of the two for --exclude. `reproduce` refuses to test on a video that it trains on.",
     "odd_rate": "Nothing, if this is the original file: times come from its timestamps. Windows count its frames.",
     "labels_past_end": "Check that the file is whole and the right one. Actions after its end count as missed.",
     "empty_labels": "Mend the times. Scoring keeps such a label, and it can hardly be matched.",
@@ -51,7 +52,7 @@ class Checked(msgspec.Struct):
     @property
     def lost(self) -> list[str]:
         """The videos that cannot be used."""
-        return [problem.video for problem in self.problems if problem.code in ("missing", "unreadable")]
+        return [problem.video for problem in self.problems if problem.code in ("missing", "unreadable", "same_video")]
 
 
 def check_data(
@@ -69,21 +70,22 @@ def check_data(
             return "missing", "no file was found"
         try:
             video = open_video(loaded.files[name], name)
-            if decode:  # The last frame is reached only through all the others.
-                replace(video, origin=None).read(8, len(video) - 1)
+            if decode:
+                video.verify()
         except UnreadableVideo as error:
             return "unreadable", error.cause
         return video
 
     found: list[tuple[str, str, str]] = []
     videos = []
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as workers:
+    with ThreadPoolExecutor(min(granted_cores(), 16)) as workers:
         for done, (name, outcome) in enumerate(zip(names, workers.map(look, names), strict=True), 1):
             progress("Checking videos", done, len(names))
             if isinstance(outcome, Video):
                 videos.append((name, len(outcome), outcome.duration, _is_variable(outcome)))
             else:
                 found.append((outcome[0], name, outcome[1]))
+    found += [("same_video", test, f"it has the frames of {train}") for test, train in leaks(loaded, (), progress)]
     found += [*_oddities(loaded, videos), *_label_faults(loaded, set(names))]
     problems = [Problem(*row, _REMEDIES[code]) for code in _REMEDIES for row in found if row[0] == code]
     frames, seconds = sum(video[1] for video in videos), sum(video[2] for video in videos)

@@ -10,7 +10,7 @@ _READINGS = (
     "Segments that reach the edge of what the detector saw, or span few of its samples, are ranked down.",
     "Proposal recall ignores classes, as the compared methods' curves do; its curves use a grid of thresholds.",
 )
-_MEANINGLESS = ("name", "methods", "engine", "device", "checkpoint_seconds", "training.memory_mb")
+_MEANINGLESS = ("name", "methods", "engine", "device", "checkpoint_seconds", "training.memory_mb", "detector.recompute")
 
 
 def is_papers_method(recipe: Recipe) -> bool:

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tadbench.baselines.cascade import Cascade
+from tadbench.baselines.devices import computing
 from tadbench.baselines.learned import LearnedNetworks
 from tadbench.baselines.method import Detection, Progress, silent
 from tadbench.datasets.dataset import find_marker
 from tadbench.datasets.errors import InputError, UnreadableVideo
 from tadbench.datasets.files import PathLike
-from tadbench.datasets.results import write_segments
+from tadbench.datasets.results import check_replaceable_json, write_segments
 from tadbench.datasets.segments import Segments
 from tadbench.datasets.video import open_video
 
-from .runs import Run
+from .runs import Run, refuse_run_file
 
 
 @dataclass(frozen=True)
@@ -72,17 +73,19 @@ def detect(
     paths, folder = video_paths(videos), Run(run)
     if out and not str(out).lower().endswith((".json", ".json.gz")):
         raise InputError(f"--out {out}: name a .json file.")
-    if out and Path(out).exists() and Path(out).parent.resolve() == folder.folder.resolve():
-        raise InputError(f"--out {out} would overwrite a file of the run. Name another.")
+    if out:
+        refuse_run_file(Path(out))
+        check_replaceable_json(Path(out))
     networks = load_networks(folder, engine, precision)
     cascade = Cascade(networks.recipe, networks)
     found, unreadable = {}, {}
-    for done, (name, path) in enumerate(paths.items()):
-        progress("Detecting", done, len(paths))
-        try:
-            found[name] = cascade.detect(open_video(path)).detections or []
-        except UnreadableVideo as error:
-            unreadable[str(path)] = error.cause
+    with computing(networks.recipe.device):
+        for done, (name, path) in enumerate(paths.items()):
+            progress("Detecting", done, len(paths))
+            try:
+                found[name] = cascade.detect(open_video(path)).detections or []
+            except UnreadableVideo as error:
+                unreadable[str(path)] = error.cause
     progress("Detecting", len(paths), len(paths))
     detected = Detected(
         as_segments(found), unreadable, folder.identity().synthetic or bool(find_marker(paths.values()))

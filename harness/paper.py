@@ -7,8 +7,9 @@ from pathlib import Path
 import msgspec
 
 from tadbench.baselines.published import read_figures
+from tadbench.baselines.recipe import FITTING
 from tadbench.datasets.errors import InputError
-from tadbench.datasets.files import PathLike, digest, write_json
+from tadbench.datasets.files import PathLike, digest
 from tadbench.reports.page import write_page
 from tadbench.reports.reproduction import reproduction_page
 from tadbench.reports.results import Paper, Published, Results
@@ -25,11 +26,10 @@ def report(runs: PathLike | Iterable[PathLike], out: PathLike, *, paper_tables: 
     folders = [runs] if isinstance(runs, str | os.PathLike) else list(runs)
     if not folders:
         raise InputError("Name at least one run folder.")
-    if (Path(out) / "run.json").exists() and {Path(folder).resolve() for folder in folders} != {Path(out).resolve()}:
+    if Run(out).exists() and {Path(folder).resolve() for folder in folders} != {Path(out).resolve()}:
         raise InputError(f"--out {out} is a run folder with a report of its own. Name another folder.")
     paper = join([Run(folder).results() for folder in folders], Path(paper_tables) if paper_tables else None)
-    write_paper(paper, Path(out))
-    write_json(Path(out) / "paper.json", paper)
+    write_page(reproduction_page(paper), Path(out), {"paper.json": paper}, is_run=Run(out).exists())
     return paper
 
 
@@ -37,7 +37,8 @@ def join(runs: Sequence[Results], paper_tables: Path | None = None) -> Paper:
     """Group the runs that differ only in their seed, find the figures to set beside them, and judge the claims."""
     seeds: dict[str, dict[int, Results]] = {}
     for run in runs:
-        settings = {key: value for key, value in run.settings.items() if key not in ("device", "checkpoint_seconds")}
+        idle = ("device", "checkpoint_seconds", *FITTING)
+        settings = {key: value for key, value in run.settings.items() if key not in idle}
         data = [run.dataset, run.synthetic, run.provenance.label_hashes, sorted(run.excluded), run.fused_video_scores]
         twin = seeds.setdefault(digest([data, run.name, settings]), {}).setdefault(run.provenance.seed, run)
         if (twin.detection, twin.proposals, twin.transfer) != (run.detection, run.proposals, run.transfer):
@@ -58,8 +59,3 @@ def join(runs: Sequence[Results], paper_tables: Path | None = None) -> Paper:
         if ("generalization" if figure.metric.endswith("seen") else figure.dataset) in datasets
     ]
     return Paper(groups, published, judge(groups, published))
-
-
-def write_paper(paper: Paper, folder: Path) -> None:
-    """Write the report with its tables and figures."""
-    write_page(reproduction_page(paper), folder)

@@ -79,10 +79,11 @@ class Plan:
         known = {*activitynet.seen_classes(), *thumos14.SEEN_CLASSES}
         return [name for name in classes if name in known or (self.synthetic and name in sample.SEEN_CLASSES)]
 
-    def identity(self) -> Identity:
+    def identity(self, imagenet: str) -> Identity:
         """What the weights depend on; without the data's part while there is no data."""
+        settings = self.recipe.training_settings()
         identity = Identity(
-            dataset=self.dataset, synthetic=self.synthetic, seed=self.seed, settings=self.recipe.training_settings()
+            dataset=self.dataset, synthetic=self.synthetic, seed=self.seed, settings=settings, imagenet=imagenet
         )
         if self.data:
             identity.classes, identity.folds = list(self.main.truth.classes), [fold.name for fold in self.main.folds]

@@ -11,6 +11,7 @@ import psutil
 import torch
 
 from tadbench.baselines.cascade import Cascade
+from tadbench.baselines.devices import computing
 from tadbench.baselines.learned import LearnedNetworks
 from tadbench.baselines.method import Progress, Work, silent
 from tadbench.datasets.dataset import find_marker
@@ -37,7 +38,9 @@ def profile(
     """Time a run's cascade from file to detections, stage by stage, and count its multiply-adds."""
     paths, folder = list(video_paths(videos).values()), Run(run)
     synthetic = folder.identity().synthetic or find_marker(paths) is not None
-    return measure(load_networks(folder, engine, precision), paths, repeats, synthetic, progress)
+    networks = load_networks(folder, engine, precision)
+    with computing(networks.recipe.device):
+        return measure(networks, paths, repeats, synthetic, progress)
 
 
 def measure(

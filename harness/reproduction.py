@@ -1,27 +1,29 @@
 """The main job: train, test every method on every video, score, and report. Any step can be interrupted."""
 
-import shutil
-from collections.abc import Sequence
+import inspect
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from tadbench.baselines.devices import barrier, choose_device, cluster, processes, rank, share
+from tadbench.baselines.devices import computing
+from tadbench.baselines.imagenet import imagenet_hash, load_imagenet
 from tadbench.baselines.learned import LearnedNetworks
 from tadbench.baselines.method import Method, Output, Progress, TrainingSet, silent
 from tadbench.baselines.methods import METHODS
-from tadbench.baselines.networks import Trunk
-from tadbench.baselines.recipe import Recipe
-from tadbench.baselines.weights import load_imagenet
+from tadbench.baselines.processes import barrier, cluster, from_leader, gathered, processes, rank, share
+from tadbench.baselines.recipe import FITTING, STAGES, Recipe
+from tadbench.baselines.weights import is_whole
 from tadbench.datasets.adapters import VideoList
-from tadbench.datasets.dataset import Dataset, Fold
-from tadbench.datasets.errors import UnreadableVideo
-from tadbench.datasets.files import PathLike, digest, fingerprint
+from tadbench.datasets.dataset import Fold
+from tadbench.datasets.errors import InputError, UnreadableVideo, some
+from tadbench.datasets.files import PathLike, digest, file_hash, fingerprint
+from tadbench.datasets.leaks import leaks
 from tadbench.datasets.video import open_video
 from tadbench.reports.results import Results
 
-from .assessment import assess
-from .machine import versions
+from .assessment import Answers, assess
+from .machine import code_hash, versions
 from .plan import DataOption, Plan, make_plan
 from .runs import Answer, Run
 
@@ -64,35 +66,62 @@ def reproduce(
         The folder and its results. Under `torchrun`, every process but the first gets None.
     """
     plan = make_plan(dataset, data, recipe, settings, seed, out, exclude, video_scores)
-    choose_device(plan.recipe.device)
-    plan.run.check(plan.identity())
-    folds = [fold.name for fold in plan.main.folds] if plan.data else [""]
-    if "cascade" in plan.methods and not all((plan.run.weights(f) / "detector.safetensors").exists() for f in folds):
-        load_imagenet(Trunk(plan.recipe.detector), plan.recipe.detector.weights)
-    with ExitStack() as held:
-        with cluster(plan.recipe.device):
+    with computing(plan.recipe.device) as device, ExitStack() as held:
+        with cluster(device):
             leader, count = rank() == 0, processes()
             progress = progress if leader else silent
             if leader:
+                imagenet = _check(plan, progress)
                 held.enter_context(plan.run.locked())
-                if not plan.data:
-                    plan.generate_sample(progress)
-            barrier()
-            plan = plan if plan.data else plan.with_data({name: plan.run.sample / name for name in plan.benchmarks})
+            plan = plan if plan.data else _on_the_sample(plan, progress)
             if leader:
-                plan.run.begin(plan.identity(), plan.recipe)
+                plan.run.begin(plan.identity(imagenet), plan.recipe, plan.excluded)
             barrier()
             untrained_on: dict[str, str] = {}
+            answers: Answers = {}
             for fold in plan.main.folds:
-                networks = _train_and_test(plan, fold, untrained_on, progress)
-            barrier()
+                networks = _train_and_test(plan, fold, untrained_on, answers, progress)
         if not leader:
             return None
-        shutil.rmtree(plan.run.cache, ignore_errors=True)
-        return Reproduction(plan.run.folder, assess(plan, networks, untrained_on, count, progress))
+        plan.run.clear_cache()
+        return Reproduction(plan.run.folder, assess(plan, answers, networks, untrained_on, count, progress))
 
 
-def _train_and_test(plan: Plan, fold: Fold, untrained_on: dict[str, str], progress: Progress) -> LearnedNetworks:
+def _check(plan: Plan, progress: Progress) -> str:
+    """Find what would stop the run, before anything is written. Gives the hash of the ImageNet weights."""
+    recipe, stages = plan.recipe, STAGES if "cascade" in plan.methods else STAGES[:1]
+    plan.run.check_folder()
+    try:
+        imagenet = imagenet_hash(recipe.detector.weights) if "detector" in stages else ""
+    except InputError:  # A trained detector does not need them, and one to be trained meets the error again.
+        imagenet = ""
+    outdated = plan.run.outdated(plan.identity(imagenet))
+    folders = [plan.run.weights(fold.name) for fold in plan.main.folds] if plan.data else [plan.run.folder]
+    for stage in stages:
+        if stage in outdated or not all(is_whole(folder / f"{stage}.safetensors") for folder in folders):
+            if (batch := getattr(recipe, stage).batch) < processes():
+                raise InputError(f"{processes()} processes cannot share the {stage}'s batch of {batch}. Start fewer.")
+            if stage == "detector":
+                load_imagenet(LearnedNetworks(recipe, "A").detector.trunk, recipe.detector.weights)
+    if plan.data and (same := leaks(plan.main, list(plan.data.values())[1:], progress)):
+        raise InputError(
+            f"Test videos have the same frames as training videos: {some((f'{a} = {b}' for a, b in same), 3)}. "
+            "List one of each pair for --exclude; `tadbench data check` names them all."
+        )
+    return imagenet
+
+
+def _on_the_sample(plan: Plan, progress: Progress) -> Plan:
+    if rank() == 0:
+        plan.generate_sample(progress)
+    barrier()
+    plan.generate_sample(silent)  # A process that cannot see some file yet makes the same one itself.
+    return plan.with_data({name: plan.run.sample / name for name in plan.benchmarks})
+
+
+def _train_and_test(
+    plan: Plan, fold: Fold, untrained_on: dict[str, str], answers: Answers, progress: Progress
+) -> LearnedNetworks:
     def labelled(task: str, done: int, total: int) -> None:
         progress(f"Fold {fold.name}: {task}" if fold.name else task, done, total)
 
@@ -101,29 +130,37 @@ def _train_and_test(plan: Plan, fold: Fold, untrained_on: dict[str, str], progre
     networks = LearnedNetworks(plan.recipe, main.truth.classes, plan.seed)
     for benchmark, data in plan.data.items():
         recipe, unreadable = plan.recipe_for(benchmark), dict[str, str]()
-        videos = share(fold.test if data is main else data.test_videos)
-        for name in plan.methods:
-            method = METHODS[name](recipe, networks, data.truth)
+        methods = {name: METHODS[name](recipe, networks, data.truth) for name in plan.methods}
+        for method in methods.values():
             method.fit(training, plan.run.weights(fold.name), labelled)
-            key, task = _inference_key(recipe), f"Testing {name}" + ("" if data is main else f" on {benchmark}")
+        weights = from_leader(lambda: plan.run.weights_hash(fold.name), str)
+        videos = share(fold.test if data is main else data.test_videos)
+        for name, method in methods.items():
+            key, place = _answer_key(method, recipe, weights, plan.label_hashes), f"{benchmark}/{name}"
+            task, own = f"Testing {name}" + ("" if data is main else f" on {benchmark}"), {}
             for done, video in enumerate(videos):
                 labelled(task, done, len(videos))
-                _test(plan.run, f"{benchmark}/{name}", method, data, video, key, unreadable)
+                own[video] = _test(plan.run, place, method, video, data.files.get(video), key, unreadable)
             labelled(task, len(videos), len(videos))
+            answers.setdefault(place, {}).update(gathered(own, Answer))
     return networks
 
 
-def _inference_key(recipe: Recipe) -> str:
-    idle = ("name", "methods", "checkpoint_seconds")
-    return digest([versions()["tadbench"], {key: value for key, value in recipe.flat().items() if key not in idle}])
+def _answer_key(method: Method, recipe: Recipe, weights: str, labels: Mapping[str, str] | None) -> str:
+    """A hash of all that an answer depends on, but for the video. The oracle's depends on the labels."""
+    idle = ("name", "methods", "checkpoint_seconds", *FITTING)
+    settings = {key: value for key, value in recipe.flat().items() if key not in idle}
+    source = Path(getattr(inspect.getmodule(type(method)), "__file__", None) or "")
+    return digest([versions(), code_hash(), source.is_file() and file_hash(source), settings, weights, labels])
 
 
-def _test(run: Run, name: str, method: Method, data: Dataset, video: str, key: str, unreadable: dict[str, str]) -> None:
+def _test(
+    run: Run, place: str, method: Method, video: str, path: Path | None, key: str, unreadable: dict[str, str]
+) -> Answer:
     """Run one method on one video, unless that is done. A video that failed is tried again by the next command."""
-    path = data.files.get(video)
-    key, saved = digest([key, fingerprint(path)]), run.answer(name, video)
+    key, saved = digest([key, fingerprint(path)]), run.answer(place, video)
     if saved and saved.key == key and not saved.unreadable:
-        return
+        return saved
     output = Output()
     try:
         if path is None:
@@ -132,4 +169,6 @@ def _test(run: Run, name: str, method: Method, data: Dataset, video: str, key: s
             output = method.detect(open_video(path, video))
     except UnreadableVideo as error:
         unreadable[video] = error.cause
-    run.save_answer(name, video, Answer(key, output, unreadable.get(video)))
+    answer = Answer(key, output, unreadable.get(video))
+    run.save_answer(place, video, answer)
+    return answer

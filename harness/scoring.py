@@ -87,6 +87,9 @@ def export(
         Path(own).resolve() for own in (detections, truth) if isinstance(own, str | os.PathLike)
     ]:
         raise InputError(f"--out {out} would overwrite an input. Name another file.")
+    from .runs import refuse_run_file  # Scoring alone needs none of what that imports.
+
+    refuse_run_file(Path(out))
     aligned = align(detections, read_truth(truth), subset=subset, classes=classes)
     official = dict(zip(map(str, thumos14.OFFICIAL_IDS), thumos14.CLASSES, strict=True))
     ids = official if thumos14.is_official(aligned.truth) else aligned.truth.class_ids

@@ -1,19 +1,23 @@
 """A report as sections of text, tables and plots, and its files: one HTML page, and each table and plot on its own."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from tadbench.datasets.files import write
+from tadbench.datasets.files import indented_json
+from tadbench.datasets.ownership import LEDGER, OutputFolder, opens_with
 
 from .figures import Plot
 from .tables import Table
 
 GENERATED = "Generated data: not a benchmark result."
+_PART = r"(tables|figures)/[\w-]+"
+_NUMBERS = {"comparison.json": b'{\n "format_version": 1,\n "synthetic": ', "paper.json": b'{\n "groups": [\n  [\n   {'}
+"""How the files of a page's numbers start."""
 
 
 @dataclass(frozen=True)
@@ -60,8 +64,11 @@ class Page:
     sections: Sequence[Section]
 
 
-def write_page(page: Page, folder: Path) -> None:
-    """Write `report.html`, `tables/*.csv`, `tables/*.tex` and `figures/*.svg`. The page needs none of the others."""
+def write_page(page: Page, folder: Path, numbers: Mapping[str, object] = {}, *, is_run: bool = False) -> None:
+    """Write `report.html`, `tables/*.csv`, `tables/*.tex`, `figures/*.svg`, and `numbers` as JSON files by name.
+
+    The page needs none of the others. An earlier page's tables and figures go, since they would pass for this one's.
+    """
     files: dict[str, str] = {}
 
     def prepare(block: Block) -> dict[str, object]:
@@ -86,16 +93,37 @@ def write_page(page: Page, folder: Path) -> None:
     loader = FileSystemLoader(Path(__file__).with_name("templates"))
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     html = environment.get_template("page.html").render(page=page, sections=sections)
-    for name in _listed_in(folder / "report.html") - files.keys():
-        (folder / name).unlink(missing_ok=True)
-    for name, content in files.items():
-        write(folder / name, content)
-    write(folder / "report.html", html)
+    contents = {"report.html": html.encode()} | {name: text.encode() for name, text in files.items()}
+    contents |= {name: indented_json(value) for name, value in numbers.items()}
+    output = report_folder(folder, is_run=is_run)
+    earlier = [
+        name for name in (*output.listed, *_named_in(folder / "report.html")) if re.fullmatch(_PART + r"\.\w+", name)
+    ]
+    output.write(contents, earlier)
 
 
-def _listed_in(page: Path) -> set[str]:
-    """The files that were written with an earlier page. Left beside the new one, they would pass for its own."""
-    listed = (
-        re.findall(r"<code>((?:tables|figures)/[\w-]+)", page.read_text("utf-8", "replace")) if page.exists() else []
-    )
-    return {stem + suffix for stem in listed for suffix in ((".csv", ".tex") if stem[0] == "t" else (".svg",))}
+def report_folder(folder: Path, *, is_run: bool = False) -> OutputFolder:
+    """A folder for a report. Without a ledger, an earlier page vouches for the files that it names.
+
+    A run of release 0.1.0 that was stopped just before its page has tables that nothing names.
+    """
+    named = _named_in(folder / "report.html")
+    stopped = is_run and not any((folder / name).exists() for name in ("report.html", LEDGER))
+
+    def is_own(path: Path) -> bool:
+        name = path.relative_to(folder).as_posix()
+        return opens_with(path, _NUMBERS[name]) if name in _NUMBERS else name in named or stopped
+
+    return OutputFolder(folder, is_own)
+
+
+def _named_in(page: Path) -> set[str]:
+    """A page of tadbench's, with the files that were written beside it; nothing for any other page."""
+    html = page.read_text("utf-8", "replace") if page.is_file() else ""
+    if not html.lstrip().startswith("<!doctype html>") or '<header>\n<p class="brand">tadbench</p>' not in html:
+        return set()
+    parts = re.findall(f"<code>({_PART})", html)
+    return {
+        page.name,
+        *(stem + s for stem, kind in parts for s in ((".csv", ".tex") if kind == "tables" else (".svg",))),
+    }

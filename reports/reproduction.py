@@ -133,7 +133,9 @@ def _provenance(groups: Sequence[Group]) -> list[Block]:
             origin = run.provenance
             blocks.append(Command(origin.command))
             versions = ", ".join(f"{name} {version}" for name, version in origin.versions.items())
-            hashes = ", ".join(f"{name} {sha[:12]}" for name, sha in origin.label_hashes.items())
+            inputs = {f"{name} labels": sha for name, sha in origin.label_hashes.items()}
+            inputs |= {"ImageNet weights": origin.imagenet_hash} if origin.imagenet_hash else {}
+            hashes = ", ".join(f"{name} {sha[:12]}" for name, sha in inputs.items())
             machine = f"{origin.hardware}; {counted(origin.processes, 'process')}; {origin.engine}, {origin.precision}"
             facts.append([group.title, number(origin.seed, "d"), machine, versions, hashes, origin.finished[:10]])
         run = group.first
@@ -142,7 +144,7 @@ def _provenance(groups: Sequence[Group]) -> list[Block]:
         left_out += [[group.title, video, fate, cause] for fate, own in fates.items() for video, cause in own.items()]
     blocks.insert(0, "To repeat it:" if len(blocks) == 1 else "To repeat them:")
     blocks.append(
-        Table("provenance", "Each run.", ["Run", "Seed", "Machine", "Versions", "Label hashes", "Finished"], facts)
+        Table("provenance", "Each run.", ["Run", "Seed", "Machine", "Versions", "SHA-256", "Finished"], facts)
     )
     if left_out:
         caption = f"The {counted(len(left_out), 'video')} left out."

@@ -150,6 +150,8 @@ class Provenance(Struct):
     versions: dict[str, str]
     label_hashes: dict[str, str]
     finished: str
+    imagenet_hash: str | None = None
+    """The SHA-256 of the weights file that the detector started from."""
 
 
 class Results(Struct, kw_only=True):

@@ -6,9 +6,10 @@ import pytest
 from helpers import tadbench
 
 from tadbench.baselines.cascade import Cascade
+from tadbench.baselines.imagenet import load_imagenet
 from tadbench.baselines.learned import LearnedNetworks
 from tadbench.baselines.recipe import load_recipe
-from tadbench.baselines.weights import load_imagenet, load_tensors
+from tadbench.baselines.weights import load_tensors
 from tadbench.datasets.adapters import load_dataset
 from tadbench.datasets.video import open_video
 from tadbench.harness import detect, evaluate, reproduce
