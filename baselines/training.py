@@ -41,7 +41,7 @@ class Trainer:
     def __init__(self, task: Task, recipe: Recipe, device: torch.device) -> None:
         self._task, self._device, self._bf16 = task, device, recipe.training.precision == "bf16"
         network, schedule = task.network.to(device).train(), task.schedule
-        self._model = DistributedDataParallel(network, broadcast_buffers=False) if processes() > 1 else network
+        self._model = DistributedDataParallel(network) if processes() > 1 else network
         shared = {"lr": schedule.learning_rate, "weight_decay": schedule.weight_decay}
         self._optimizer: torch.optim.Optimizer = (
             torch.optim.SGD(network.parameters(), momentum=schedule.momentum, **shared)  # type: ignore[arg-type]

@@ -13,8 +13,9 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Iterable
 from fractions import Fraction
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from pathlib import Path
 
 import av
@@ -22,7 +23,7 @@ import av
 from tadbench.datasets.dataset import MARKER
 from tadbench.datasets.files import write, write_json
 from tadbench.datasets.sample import Marker
-from tadbench.datasets.scene import Action, Script, write_video
+from tadbench.datasets.scene import Action, Script, render, write_video
 from tadbench.harness import read_truth
 
 SETTINGS = ["frames.size=16", "classifier.size=16", "classifier.steps=20", "detector.steps=20", "detector.views=1"]
@@ -59,27 +60,31 @@ def activitynet(reference: Path, folder: Path) -> Lengths:
 
 
 def write_videos(folder: Path, lengths: Lengths) -> None:
-    """Repeat one encoded clip up to each length."""
+    """Repeat one encoded clip up to each length, after an opening of the video's own, so that no two are the same."""
     clip = folder / "clip.mp4"
     write_video(clip, Script(1000, [Action(100, 200, ("Kick",)), Action(500, 700, ("Wave",))], 0), 30, 32, 32)
-    with av.open(str(clip)) as source, av.open(str(folder / "plain.mp4"), "w") as plain:
-        # Without B-frames the packets are in display order, so the copy can end anywhere.
+    with av.open(str(clip)) as source:
+        packets = encoded(folder / "plain.mp4", source.decode(video=0))
+    for seed, (name, (frames, fps)) in enumerate(lengths.items(), 1):
+        images = (av.VideoFrame.from_ndarray(image.copy()) for image in render(Script(2, [], seed), 32, 32))
+        opening, tick = encoded(folder / "opening.mp4", images), 1 / Fraction(fps).limit_denominator(1001)
+        with av.open(str(folder / "plain.mp4")) as source, av.open(str(folder / name), "w", "mp4") as out:
+            stream = out.add_stream_from_template(source.streams.video[0])
+            stream.time_base = tick
+            for number, (content, is_key) in enumerate(islice(chain(opening, cycle(packets)), frames)):
+                packet = av.Packet(content)
+                packet.stream, packet.time_base, packet.is_keyframe = stream, tick, is_key
+                packet.pts, packet.dts, packet.duration = number, number, 1
+                out.mux(packet)
+
+
+def encoded(path: Path, frames: Iterable[av.VideoFrame]) -> list[tuple[bytes, bool]]:
+    """Each packet, and whether it is a key frame. With no B-frames they are in display order, and may end anywhere."""
+    with av.open(str(path), "w") as plain:
         encoder = plain.add_stream("libx264", 30, {"bf": "0"}, width=32, height=32)
-        plain.mux([packet for frame in (*source.decode(video=0), None) for packet in encoder.encode(frame)])
-    with av.open(str(folder / "plain.mp4")) as source:
-        packets = [(bytes(packet), packet.is_keyframe) for packet in source.demux(video=0) if packet.size]
-        for name, (frames, fps) in lengths.items():
-            with av.open(str(folder / name), "w", "mp4") as out:
-                stream, tick = (
-                    out.add_stream_from_template(source.streams.video[0]),
-                    1 / Fraction(fps).limit_denominator(1001),
-                )
-                stream.time_base = tick
-                for number, (content, is_key) in enumerate(islice(cycle(packets), frames)):
-                    packet = av.Packet(content)
-                    packet.stream, packet.time_base, packet.is_keyframe = stream, tick, is_key
-                    packet.pts, packet.dts, packet.duration = number, number, 1
-                    out.mux(packet)
+        plain.mux([packet for frame in (*frames, None) for packet in encoder.encode(frame)])
+    with av.open(str(path)) as source:
+        return [(bytes(packet), packet.is_keyframe) for packet in source.demux(video=0) if packet.size]
 
 
 def timed(*arguments: object) -> None:

@@ -55,8 +55,9 @@ def _open(path: str) -> tuple[InputContainer, VideoStream]:
     if not streams or streams[0].codec_context is None:
         raise Fault("the file has no video stream that can be decoded")
     stream = streams[0]
-    if stream.width * stream.height > MAX_FRAME_PIXELS:
-        raise Fault(f"its frames of {stream.width}x{stream.height} are past the limit of {MAX_FRAME_PIXELS:,} pixels")
+    width, height = stream.codec_context.width, stream.codec_context.height
+    if width * height > MAX_FRAME_PIXELS:
+        raise Fault(f"its frames of {width}x{height} are past the limit of {MAX_FRAME_PIXELS:,} pixels")
     return container, stream
 
 
@@ -111,7 +112,7 @@ def index(path: str, out: BinaryIO) -> Index:
             stamp = packet.dts if packet.pts is None else packet.pts
             if stamp is not None and packet.time_base:
                 reached = max(reached, float((stamp + (packet.duration or 0)) * packet.time_base))
-            if packet.stream.index != stream.index:
+            if packet.stream is None or packet.stream.index != stream.index:
                 continue
             if first is None:
                 first = next(iter(stream.decode(packet)), None)

@@ -142,7 +142,8 @@ def write_video(path: Path, script: Script, fps: Fraction | int, width: int = 12
         else:
             stream = container.add_stream("libx264", fps, {"crf": "20", "preset": "veryfast"})
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height, stream.pix_fmt, stream.thread_count = width, height, "yuv420p", 1
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt, codec.thread_count = width, height, "yuv420p", 1
         for image in render(script, width, height):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "rgb24")))
         container.mux(stream.encode())

@@ -1,5 +1,6 @@
 """Starting a command under `torchrun` without losing its exit status."""
 
+import os
 from collections.abc import Collection, Sequence
 
 from torch.distributed import run
@@ -12,6 +13,7 @@ def torchrun(words: Sequence[str], statuses: Collection[int]) -> int:
     options = run.parse_args(["--module", *words])
     options.training_script_args.insert(0, options.training_script)
     options.training_script = "tadbench.harness"
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # As torchrun would, with a warning that does not hold here.
     try:
         run.run(options)
     except ChildFailedError as error:

@@ -1,4 +1,6 @@
 import os
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,15 @@ from tadbench.datasets.sample import generate
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
+if sys.platform == "linux":
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+# Tests run side by side, and threads that spin while they wait would take the cores from one another.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+
+
+def pytest_collection_modifyitems(items):
+    """Start the long trainings first, so that none is left running alone at the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("slow"))
 
 
 @pytest.fixture(scope="session")
@@ -32,3 +43,9 @@ def small_sample(tmp_path_factory):
 def tiny_run(small_sample, tmp_path_factory):
     """A finished run, which tests must copy before they change it."""
     return harness.reproduce("thumos14", small_sample, recipe=TINY, out=tmp_path_factory.mktemp("run"))
+
+
+@pytest.fixture
+def copy(tiny_run, tmp_path):
+    """That run, to change."""
+    return shutil.copytree(tiny_run.folder, tmp_path / "run")

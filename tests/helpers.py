@@ -1,10 +1,13 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 TINY = Path(__file__).with_name("tiny.toml")
+FORMAT_1 = Path(__file__).with_name("run-format-1")
 COMMAND = [sys.executable, "-P", "-m", "tadbench.harness"]
 
 
@@ -13,6 +16,32 @@ def tadbench(*arguments, status=0, **options):
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+def on_loopback(count):
+    return [f"--nproc-per-node={count}", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+
+
+def torchrun(count, *arguments, **options):
+    return tadbench("torchrun", *on_loopback(count), *arguments, **options)
+
+
+def contents(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def found(folder):
+    results = json.loads((folder / "detections.json").read_text())["results"]
+    assert any(results.values())
+    return results
+
+
+def flat(results):
+    return {v: [(d["label"], [*d["segment"], d["score"]]) for d in own] for v, own in results.items()}
+
+
+def nearly(results):
+    return {v: [(label, pytest.approx(row, abs=1e-3)) for label, row in own] for v, own in flat(results).items()}
 
 
 def labels(*rows):

@@ -3,10 +3,13 @@
 import gzip
 import hashlib
 import json
+import os
 import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import islice
 
+import av
 import numpy as np
 import pytest
 from helpers import tadbench
@@ -77,8 +80,8 @@ def test_custom_ids_may_hold_folders_and_suffixes_and_odd_labels_are_listed(tmp_
 
 
 def test_data_check_lists_what_is_wrong_and_what_to_do(tmp_path):
-    for name, fps in {"a": 30, "b": 30, "slow": 20, "short": 30}.items():
-        write_video(tmp_path / f"videos/{name}.mp4", Script(60, [], 0), fps)
+    for seed, (name, fps) in enumerate({"a": 30, "b": 30, "slow": 20, "short": 30}.items()):
+        write_video(tmp_path / f"videos/{name}.mp4", Script(60, [], seed), fps)
     (tmp_path / "videos/empty.mp4").touch()
     rows = "a,0,1,A,train\nb,0,2,A,test\nslow,,,,test\nshort,1,9,A,test\nempty,,,,test\ngone,,,,train\n"
     (tmp_path / "annotations.csv").write_text("video,start,end,label,subset\n" + rows)
@@ -88,6 +91,47 @@ def test_data_check_lists_what_is_wrong_and_what_to_do(tmp_path):
     expected = {"missing": "gone", "unreadable": "empty", "odd_rate": "slow", "labels_past_end": "short"}
     assert [(problem["code"], problem["video"]) for problem in problems] == list(expected.items())
     assert check_data("custom", tmp_path, exclude=["gone", "empty"]).lost == []
+
+
+def test_a_training_video_among_the_test_videos_is_found_by_its_frames(tmp_path):
+    write_video(tmp_path / "a.mp4", Script(200, [], 0), 30)
+    for name, frames in (("remuxed.ts", 200), ("opens alike.mp4", 100)):
+        with av.open(str(tmp_path / name), "w") as out, av.open(str(tmp_path / "a.mp4")) as original:
+            stream = out.add_stream_from_template(original.streams.video[0])
+            for packet in islice(original.demux(video=0), frames):
+                packet.stream = stream
+                out.mux(packet)
+    for name in ("copy", "twin"):
+        shutil.copy(tmp_path / "a.mp4", tmp_path / f"{name}.mp4")
+    for name in ("failed", "failed too"):
+        write(tmp_path / f"{name}.mp4", "<html>")
+    subsets = {"train": ["a", "twin", "failed"], "test": ["copy", "remuxed", "opens alike", "failed too"]}
+    rows = "".join(f"{video},0,1,A,{subset}\n" for subset, videos in subsets.items() for video in videos)
+    write(tmp_path / "annotations.csv", "video,start,end,label,subset\n" + rows)
+    same = [(p.video, p.detail.split()[-1]) for p in check_data("custom", tmp_path).problems if p.code == "same_video"]
+    assert same == [("copy", "a"), ("copy", "twin"), ("remuxed", "a"), ("remuxed", "twin")]
+
+
+def test_one_id_in_both_of_thumos14s_subsets_is_refused(tmp_path):
+    for subset in ("val", "test"):
+        write(tmp_path / f"Kick_{subset}.txt", "a 1 2\n")
+    with pytest.raises(InputError, match="a is in both"):
+        thumos14.read_labels(tmp_path)
+
+
+@pytest.mark.parametrize("place", ["Class Index_Detection.txt", "annotation/Class Index_Detection.txt"])
+@pytest.mark.parametrize("text", ["7 BaseballPitch\r\n9 BasketballDunk\r\n", "7 BaseballPitch 1\n9 BasketballDunk 2\n"])
+def test_the_organisers_class_list_is_read_under_its_own_name(tmp_path, place, text):
+    for name in ("BaseballPitch", "BasketballDunk"):
+        write(tmp_path / f"annotation/{name}_test.txt", "a 1 2\n")
+    write(tmp_path / place, text)
+    assert thumos14.read_labels(tmp_path).class_ids == {"7": "BaseballPitch", "9": "BasketballDunk"}
+
+
+def test_a_console_that_lacks_a_letter_gets_an_escape(tmp_path):
+    write(tmp_path / "a.csv", "video,start,end,label,score\na,0,1,跳水,1\n")
+    arguments = "evaluate", tmp_path / "a.csv", "--truth", tmp_path / "a.csv", "--per-class"
+    assert "\\u8df3\\u6c34" in tadbench(*arguments, env=os.environ | {"PYTHONIOENCODING": "cp1252"}).stdout
 
 
 def test_data_check_finds_damage_inside_a_file_and_knows_thumos14s_bad_videos(reference, tmp_path):

@@ -8,6 +8,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from tadbench.baselines import cascade
 from tadbench.baselines.cascade import Cascade
+from tadbench.baselines.devices import seeded
 from tadbench.baselines.learned import LearnedNetworks
 from tadbench.baselines.method import Work
 from tadbench.baselines.recipe import load_recipe
@@ -25,7 +26,7 @@ def video(small_sample):
 def networks(recipe, *settings):
     """Untrained, but with batch norms that do something and a last layer that gives logits of some size."""
     made = LearnedNetworks(load_recipe(recipe, settings=settings), "AB")
-    with torch.no_grad():
+    with torch.no_grad(), seeded(0):
         for layer in (*made.classifier.modules(), *made.detector.modules()):
             if isinstance(layer, torch.nn.BatchNorm2d | torch.nn.BatchNorm3d):
                 for values, low in ((layer.running_mean, -0.5), (layer.running_var, 0.5), (layer.bias, -0.5)):

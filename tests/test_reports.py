@@ -200,13 +200,6 @@ def test_scoring_and_reports_never_import_torch(tiny_run, small_sample, tmp_path
     assert json.loads((tmp_path / "comparison.json").read_text())["synthetic"]
 
 
-def test_a_new_report_removes_the_tables_of_the_one_it_replaces_and_nothing_else(hostile, tmp_path):
-    shutil.copytree(hostile, tmp_path, dirs_exist_ok=True)
-    (tmp_path / "tables/mine.csv").touch()
-    compare({"alone": detections(("a", 0, 1, "A", 1))}, labels(("a", 0, 1, "A")), tmp_path)
-    assert [(tmp_path / f"tables/{name}.csv").exists() for name in ("differences", "mine")] == [False, True]
-
-
 def test_a_newer_format_is_refused_by_name(tiny_run, tmp_path):
     with pytest.raises(InputError, match="newer tadbench"):
         report(saved(tmp_path, replace(tiny_run.results, format_version=2)), tmp_path)

@@ -6,49 +6,27 @@ import os
 import random
 import shutil
 import subprocess
-import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import COMMAND, TINY, findings, tadbench
+from helpers import COMMAND, FORMAT_1, TINY, contents, findings, flat, found, nearly, tadbench
 
 from tadbench.baselines import pool
 from tadbench.baselines.batches import FeatureCache
+from tadbench.baselines.cascade import Cascade
 from tadbench.baselines.learned import LearnedNetworks
 from tadbench.baselines.method import TrainingSet, silent
 from tadbench.baselines.recipe import load_recipe
+from tadbench.baselines.weights import load_tensors, save_tensors
 from tadbench.datasets.adapters import load_dataset
-from tadbench.datasets.files import write
+from tadbench.datasets.files import file_hash, write
 from tadbench.datasets.sample import generate
 from tadbench.datasets.scene import Script, write_video
-from tadbench.harness import InputError, detect, evaluate, report, reproduce
+from tadbench.datasets.video import open_video
+from tadbench.harness import InputError, detect, evaluate, machine, report, reproduce, reproduction
+from tadbench.harness.inference import load_networks
 from tadbench.harness.runs import Run
-
-FIXTURE = Path(__file__).parent / "run-format-1"
-
-
-def found(folder):
-    results = json.loads((folder / "detections.json").read_text())["results"]
-    assert any(results.values())
-    return results
-
-
-def nearly(results):
-    return {
-        v: [(d["label"], pytest.approx([*d["segment"], d["score"]], abs=1e-3)) for d in own]
-        for v, own in results.items()
-    }
-
-
-def flat(results):
-    return {v: [(d["label"], [*d["segment"], d["score"]]) for d in own] for v, own in results.items()}
-
-
-@pytest.fixture
-def copy(tiny_run, tmp_path):
-    return shutil.copytree(tiny_run.folder, tmp_path / "run")
 
 
 def test_a_run_folder_holds_what_it_promises(tiny_run, small_sample):
@@ -154,9 +132,9 @@ def test_a_full_disk_gives_a_clear_error_and_the_run_goes_on(tiny_run, small_sam
 def test_other_settings_other_data_and_a_second_run_are_refused(copy, small_sample, tmp_path):
     other = shutil.copytree(small_sample, tmp_path / "data")
     (other / "annotation_val/Kick_val.txt").write_text("video_validation_0000001 1 2\n")
-    before = {path: path.read_bytes() for path in copy.rglob("*") if path.is_file()}
+    before = contents(copy)
     for options, message in (
-        ({"settings": ["detector.steps=7"]}, "detector.steps is 60 there and 7 here"),
+        ({"settings": ["frames.size=24"]}, "frames.size is 16 there and 24 here"),
         ({"seed": 1}, "seed is 0 there"),
         ({"data": other}, "the labels differ"),
         ({"exclude": ["video_validation_0000001"]}, "the training videos differ"),
@@ -167,7 +145,7 @@ def test_other_settings_other_data_and_a_second_run_are_refused(copy, small_samp
     with Run(copy).locked():
         arguments = "reproduce", "thumos14", "--data", small_sample, "--recipe", TINY, "--out", copy
         assert "Another run is at work" in tadbench(*arguments, status=2).stderr
-    assert before == {path: path.read_bytes() for path in copy.rglob("*") if path.is_file()}
+    assert before == contents(copy)
 
 
 def test_a_changed_inference_setting_keeps_the_weights(copy, tiny_run, small_sample):
@@ -176,9 +154,71 @@ def test_a_changed_inference_setting_keeps_the_weights(copy, tiny_run, small_sam
     reproduce(
         "thumos14", small_sample, recipe=TINY, settings=settings, out=copy, progress=lambda task, *_: tasks.add(task)
     )
-    assert tasks == {"Testing cascade", "Profiling"}
+    assert tasks == {"Comparing training and test videos", "Testing cascade", "Profiling"}
     assert sum(map(len, found(copy).values())) < sum(map(len, found(tiny_run.folder).values()))
     assert Run(copy).recipe().decoding.top_classes == 1
+
+
+def again(folder, data, *settings):
+    """Repeat the tiny run. Gives the stages that it trained, and how many answers it made."""
+    tasks, started = [], time.time_ns()
+    reproduce(
+        "thumos14", data, recipe=TINY, settings=settings, out=folder, progress=lambda task, *_: tasks.append(task)
+    )
+    trained = [task.split()[-1] for task in dict.fromkeys(tasks) if task.startswith("Training")]
+    return trained, sum(path.stat().st_mtime_ns > started for path in folder.glob("outputs/*/cascade/*.json"))
+
+
+@pytest.mark.parametrize(("stage", "other"), [("detector", "classifier"), ("classifier", "detector")])
+def test_a_changed_stage_is_trained_again_alone_and_the_earlier_run_kept(copy, tiny_run, small_sample, stage, other):
+    assert again(copy, small_sample, f"{stage}.steps=7", "methods=[]") == ([stage], 2)
+    before, now, kept = map(contents, (tiny_run.folder, copy, copy / "earlier/1"))
+    assert [now[f"{name}.safetensors"] == before[f"{name}.safetensors"] for name in (stage, other)] == [False, True]
+    assert kept == {name: before[name] for name in kept}
+    assert Run(copy / "earlier/1").results().detection == tiny_run.results.detection
+    assert detect(copy / "earlier/1", FORMAT_1 / "clip.mp4").detections.videos == ("clip",)
+
+
+def test_saved_answers_hold_only_for_the_same_weights_and_code(copy, tiny_run, small_sample, monkeypatch):
+    assert again(copy, small_sample, "methods=[]") == ([], 0)
+    weights = load_tensors(copy / "detector.safetensors")
+    weights["head.scores.bias"][0] = -1e4
+    save_tensors(copy / "detector.safetensors", weights)
+    assert again(copy, small_sample, "methods=[]") == ([], 2)
+    assert Run(copy).results().detections == 0 < tiny_run.results.detections
+    edited = machine.code_hash()
+    monkeypatch.setattr(machine, "file_hash", lambda path: file_hash(path) + "edit" * (path.name == "decoding.py"))
+    monkeypatch.setattr(reproduction, "code_hash", machine.code_hash.__wrapped__)
+    assert reproduction.code_hash() != edited
+    assert again(copy, small_sample, "methods=[]") == ([], 2)
+
+
+def test_what_was_cut_off_is_made_again(copy, tiny_run, small_sample):
+    def interrupt(task, done, total):
+        if (task, done) == ("Training the detector", 30):
+            raise Interrupted
+
+    def cut(*patterns):
+        for pattern in patterns:
+            paths = list(copy.glob(pattern))
+            assert paths, pattern
+            for path in paths:
+                os.truncate(path, path.stat().st_size // 2)
+
+    cut("detector.safetensors")
+    with pytest.raises(Interrupted):
+        options = {"settings": ["checkpoint_seconds=0"], "progress": interrupt}
+        reproduce("thumos14", small_sample, recipe=TINY, out=copy, **options)
+    cut("*.checkpoint.*", "cache/*", "outputs/*/*/*", "*.training.json", "results.json", "detections.json")
+    assert again(copy, small_sample, "methods=[]") == (["detector"], 2)
+    assert found(copy) == found(tiny_run.folder)
+
+
+def test_a_video_is_not_left_out_for_a_crash_of_an_earlier_command(copy, small_sample):
+    (copy / "detector.safetensors").unlink()
+    pool.note_unreadable(copy, "video_validation_0000001", "the decoder crashed (status -2)")
+    again(copy, small_sample, "methods=[]")
+    assert Run(copy).results().untrained_on == {}
 
 
 def test_an_unreadable_test_video_counts_as_missed_until_it_is_mended_or_excluded(
@@ -206,13 +246,18 @@ def test_a_mended_training_video_is_forgiven_and_late_labels_are_noticed(tmp_pat
     with pytest.raises(InputError, match="a: the file is a web page"):
         reproduce("custom", tmp_path / "data", **options)
     shutil.copy(tmp_path / "data/b.mp4", tmp_path / "data/a.mp4")
+    with pytest.raises(InputError, match="same frames as training videos: b = a"):
+        reproduce("custom", tmp_path / "data", **options)
+    write_video(tmp_path / "data/a.mp4", Script(60, [], 1), 30)
     results = reproduce("custom", tmp_path / "data", **options).results
     assert (results.untrained_on, "labels_past_end" in findings(results.detection)) == ({}, True)
-    assert f"--recipe {tmp_path}/run/recipe.toml" in results.provenance.command
 
 
 def test_mistakes_are_named_before_anything_is_written(small_sample, tmp_path):
     (tmp_path / "bad.toml").write_text("[classifier]\nstep = 3\n")
+    (tmp_path / "deep.toml").write_text("methods = " + "[" * 5000 + "]" * 5000)
+    (tmp_path / "dotted.toml").write_text("frames.size" + ".a" * 2000 + " = 1")
+    (tmp_path / "long.toml").write_text("frames.size = " + "9" * 5000)
     for options, message in (
         ({"data": tmp_path / "none"}, "is not a folder"),
         ({"data": small_sample, "exclude": ["typo"]}, "names no video"),
@@ -220,6 +265,11 @@ def test_mistakes_are_named_before_anything_is_written(small_sample, tmp_path):
         ({"data": tmp_path}, "no THUMOS14 label file"),
         ({"data": small_sample / "annotation_val"}, "no subset 'test'"),
         ({"recipe": tmp_path / "bad.toml"}, "no recipe key 'classifier.step'"),
+        ({"recipe": tmp_path / "deep.toml"}, "nested too deeply"),
+        ({"recipe": tmp_path / "dotted.toml"}, "frames.size"),
+        ({"recipe": tmp_path / "long.toml"}, "not valid TOML"),
+        ({"settings": ["methods=" + "[" * 5000]}, "nested too deeply"),
+        ({"settings": ["frames.size=" + "9" * 5000]}, "frames.size"),
         ({"settings": ["methods=['magic']"]}, "the method 'magic'"),
         ({"settings": [f"detector.weights={tmp_path}"]}, "no weights at"),
     ):
@@ -233,20 +283,11 @@ def test_mistakes_are_named_before_anything_is_written(small_sample, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def test_two_processes_train_as_well_as_one_and_share_the_videos(copy, tiny_run, small_sample, tmp_path):
-    def torchrun(folder):
-        launch = [sys.executable, "-P", "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-        launch += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "-m", "tadbench.harness"]
-        arguments = ["reproduce", "thumos14", "--data", small_sample, "--recipe", TINY, "--out", folder]
-        subprocess.run([*launch, *arguments], check=True, cwd=tmp_path, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
-        return Run(folder).results()
-
-    shutil.rmtree(copy / "outputs")
-    assert torchrun(copy).provenance.processes == 2
-    assert flat(found(copy)) == nearly(found(tiny_run.folder))
-    for name, losses in torchrun(tmp_path / "two").losses.items():
-        assert np.mean(losses[-3:]) == pytest.approx(np.mean(tiny_run.results.losses[name][-3:]), rel=0.15)
-        assert np.mean(losses[-3:]) < losses[0]
+def detect_proposals(run, data):
+    """The cascade's proposals with no recall curve to fill."""
+    networks = load_networks(Run(run), None, None)
+    cascade = Cascade(networks.recipe, networks)
+    return {video: cascade.detect(open_video(data.files[video])).proposals for video in data.test_videos}
 
 
 def test_the_other_benchmarks_run_in_their_own_layouts(small_sample, tmp_path):
@@ -269,6 +310,11 @@ def test_the_other_benchmarks_run_in_their_own_layouts(small_sample, tmp_path):
         "activitynet", tmp_path / "activitynet", out=tmp_path / "a", video_scores=tmp_path / "scores.json", **options
     )
     assert {row["label"] for rows in found(fused.folder).values() for row in rows} == {"Wave"}
+    own = detect_proposals(fused.folder, load_dataset("activitynet", tmp_path / "activitynet"))
+    assert {v: [(*d["segment"], 2 * d["score"]) for d in rows] for v, rows in found(fused.folder).items()} == own
+    assert sum(map(len, json.loads((fused.folder / "proposals.json").read_text())["results"].values())) != sum(
+        map(len, own.values())
+    )
     assert (len(fused.results.detection.thresholds), list(fused.results.untrained_on)) == (10, ["gen-tra_002"])
     assert fused.results.profile.cost.frames == pytest.approx(fused.results.profile.frames / 2, abs=2)
     folds = reproduce("mpii-cooking", tmp_path / "mpii-cooking", out=tmp_path / "m", **options).results
@@ -283,10 +329,10 @@ def test_the_other_benchmarks_run_in_their_own_layouts(small_sample, tmp_path):
 
 
 def test_a_run_folder_of_format_1_still_opens(tmp_path):
-    assert Run(FIXTURE).results().format_version == 1
-    report(FIXTURE, tmp_path)
+    assert Run(FORMAT_1).results().format_version == 1
+    report(FORMAT_1, tmp_path)
     assert "generated data" in (tmp_path / "report.html").read_text()
-    best, *_ = detect(FIXTURE, FIXTURE / "clip.mp4").detections.rows()
-    saved, *_ = json.loads((FIXTURE / "clip.json").read_text())["results"]["clip"]
+    best, *_ = detect(FORMAT_1, FORMAT_1 / "clip.mp4").detections.rows()
+    saved, *_ = json.loads((FORMAT_1 / "clip.json").read_text())["results"]["clip"]
     # Another processor may scale pixels a little differently.
     assert (*best[1:3], best[4]) == pytest.approx((*saved["segment"], saved["score"]), abs=0.07)

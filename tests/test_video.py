@@ -1,5 +1,6 @@
 """Reading video: right frames at right times, and a named cause for each file that cannot be read."""
 
+import subprocess
 import sys
 from dataclasses import replace
 from fractions import Fraction
@@ -9,8 +10,9 @@ import numpy as np
 import pytest
 
 from tadbench.datasets import video as reading
-from tadbench.datasets.decoder import _suits_decord
-from tadbench.datasets.errors import UnreadableVideo
+from tadbench.datasets.dataset import find_videos
+from tadbench.datasets.decoder import _suits_decord, frame_times
+from tadbench.datasets.errors import InputError, UnreadableVideo
 from tadbench.datasets.video import Request, open_video
 from tadbench.harness import detect
 
@@ -20,17 +22,31 @@ def numbers(frames):
     return ((frames[:, 12, 4::8, 1] > 127) << np.arange(8)).sum(axis=1).tolist()
 
 
-def numbered(path, count=60, codec="libx264", pixels="yuv420p", turn=0, first=0, size=(128, 96), options=None, sound=0):
+def numbered(
+    path,
+    count=60,
+    codec="libx264",
+    pixels="yuv420p",
+    turn=0,
+    first=0,
+    size=(128, 96),
+    options=None,
+    sound=0,
+    mirror=False,
+):
     with av.open(str(path), "w") as container:
         audio = container.add_stream("aac", 8000, layout="mono") if sound else None
         stream = container.add_stream(codec, 30, options or {"g": "12"})
-        stream.width, stream.height, stream.pix_fmt = (*(size[::-1] if turn % 180 else size), pixels)
-        if turn:
-            stream.set_display_rotation(turn)
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = (*(size[::-1] if turn % 180 else size), pixels)
+        if turn or mirror:
+            stream.set_display_rotation(turn, hflip=mirror)
         for number in range(count):
             image = np.zeros((96, 128, 3), np.uint8)
             image[:48] = np.repeat(number >> np.arange(8) & 1, 16)[:, None] * 255
-            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(np.rot90(image, -turn // 90)), "rgb24")
+            frame = av.VideoFrame.from_ndarray(
+                np.ascontiguousarray(np.rot90(image[:, ::-1] if mirror else image, -turn // 90)), "rgb24"
+            )
             frame.pts, frame.time_base = first + number, Fraction(1, 30)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
@@ -54,9 +70,52 @@ def reads_in_any_order(video, expected):
     assert numbers(sparse.read(64)) == [expected[source] for source in sparse.sources]
 
 
-@pytest.mark.parametrize("name", ["plain.mp4", "vp8.webm", "av1.mp4", "variable_rate.mp4", "short.mp4"])
-def test_the_reference_videos_read_in_any_order(cases, name):
-    reads_in_any_order(open_video(cases / name), list(range(9 if name == "short.mp4" else 240)))
+LAST_TIMES = {
+    **dict.fromkeys(["plain.mp4", "vp8.webm", "av1.mp4", "mirrored.mp4", "transport.ts"], 239 / 30),
+    **dict.fromkeys(["late_start.avi", "late_start.flv"], 239 / 30),
+    "variable_rate.mp4": 15.9,
+    "repeated_time.mkv": 11.95,
+    "short.mp4": 8 / 30,
+}
+
+
+@pytest.mark.parametrize(("name", "last"), LAST_TIMES.items())
+def test_the_reference_videos_are_found_and_read_from_every_start(cases, name, last):
+    video, expected = open_video(find_videos(cases, [name])[name]), list(range(9 if name == "short.mp4" else 240))
+    reads_in_any_order(video, expected)
+    assert [numbers(video.read(64, start, start + 2)) for start in expected] == [
+        expected[at : at + 2] for at in expected
+    ]
+    assert (video.edges[0], video.edges[-2], np.diff(video.edges).min() > 0) == (0, pytest.approx(last, abs=2e-3), True)
+
+
+@pytest.mark.parametrize(
+    ("stamps", "times"),
+    [
+        ([0, 3, 1, 2], [0, 1, 2, 3]),
+        ([0, 1, 1, 3, 7], [0, 1, 2, 3, 7]),
+        ([0, 0, 2, 2, 4, 4], [0, 1, 2, 3, 4, 5]),
+        ([5, 5, 5], [5, 5.5, 6]),
+        ([0, np.nan, np.nan], [0, 0.5, 1]),
+        ([*range(100), *range(100)], range(200)),
+    ],
+)
+def test_repeated_missing_and_restarted_timestamps_still_rise(stamps, times):
+    assert frame_times(np.array(stamps, float), 0.5) == pytest.approx(list(times))
+
+
+def test_joined_recordings_are_read_one_after_the_other(tmp_path):
+    part = numbered(tmp_path / "part.ts").read_bytes()
+    (tmp_path / "joined.ts").write_bytes(part + part)
+    video = open_video(tmp_path / "joined.ts")
+    reads_in_any_order(video, [*range(60), *range(60)])
+    assert video.duration == pytest.approx(4)
+
+
+def test_a_tag_in_another_encoding_does_no_harm(tmp_path):
+    path = numbered(tmp_path / "a.avi", codec="mpeg4")
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"L\xe4vf"))
+    assert len(open_video(path).read(16)) == 60
 
 
 def test_times_come_from_timestamps(cases):
@@ -79,6 +138,9 @@ def test_ogg_reads_whole(reference):
 MADE = {
     "upright.mov": {"turn": -90},
     "upside down.mp4": {"turn": 180},
+    **{f"mirrored {turn}.mp4": {"turn": turn, "mirror": True} for turn in (0, 90, 180, -90)},
+    "mpeg-2.ts": {"codec": "mpeg2video", "options": {"bf": "2", "g": "12"}},
+    "late.flv": {"codec": "flv", "first": 6},
     "hevc 10 bit.mp4": {
         "codec": "libx265",
         "pixels": "yuv420p10le",
@@ -141,7 +203,14 @@ def test_half_a_download_is_refused(tmp_path, name):
         open_video(path).read(16)
 
 
-@pytest.mark.parametrize(("fault", "cause"), [("time.sleep(99)", "hung"), ("os.abort()", "crashed")])
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("time.sleep(99)", "hung"),
+        ("os.abort()", "crashed"),
+        ("open('/home/anna/x.so')", r"crashed \(status 1\): FileNotFoundError: .* '\.\.\./x\.so'$"),
+    ],
+)
 def test_a_decoder_that_hangs_or_crashes_costs_one_video(tmp_path, monkeypatch, fault, cause):
     video = open_video(numbered(tmp_path / "a.mp4"))
     reading.stop_decoders()
@@ -150,6 +219,26 @@ def test_a_decoder_that_hangs_or_crashes_costs_one_video(tmp_path, monkeypatch, 
         patch.setattr(reading, "PATIENCE_SECONDS", 1 if cause == "hung" else 60)
         video.read(16)
     assert len(video.read(16)) == 60
+
+
+def test_a_decoder_that_is_told_to_stop_blames_no_video(tmp_path, monkeypatch):
+    video = open_video(numbered(tmp_path / "a.mp4"))
+    reading.stop_decoders()
+    monkeypatch.setattr(reading, "DECODER", [sys.executable, "-c", "import signal; input(); signal.raise_signal(15)"])
+    with pytest.raises(InputError, match="told to stop") as raised:
+        video.read(16)
+    assert not isinstance(raised.value, UnreadableVideo)
+
+
+def test_ctrl_c_does_not_reach_the_decoder(tmp_path):
+    code = (
+        "import os, pathlib, signal, sys; from tadbench.datasets.video import open_video\n"
+        "signal.signal(signal.SIGINT, lambda *_: None)\n"
+        "chunks = open_video(pathlib.Path(sys.argv[1])).chunks(128)\n"
+        "first = len(next(chunks)); os.killpg(0, signal.SIGINT); print(first + sum(map(len, chunks)))"
+    )
+    command = [sys.executable, "-P", "-c", code, numbered(tmp_path / "a.mp4", 500)]
+    assert int(subprocess.check_output(command, start_new_session=True)) == 500
 
 
 def test_files_and_frames_past_the_limits_are_refused(tmp_path):
