@@ -80,8 +80,9 @@ LAST_TIMES = {
 
 
 @pytest.mark.parametrize(("name", "last"), LAST_TIMES.items())
-def test_the_reference_videos_are_found_and_read_from_every_start(cases, name, last):
-    video, expected = open_video(find_videos(cases, [name])[name]), list(range(9 if name == "short.mp4" else 240))
+def test_the_reference_videos_are_found_and_read_from_every_start(cases, tmp_path, name, last):
+    (tmp_path / name).symlink_to(cases / name)
+    video, expected = open_video(find_videos(tmp_path, [name])[name]), list(range(9 if name == "short.mp4" else 240))
     reads_in_any_order(video, expected)
     assert [numbers(video.read(64, start, start + 2)) for start in expected] == [
         expected[at : at + 2] for at in expected
