@@ -40,6 +40,8 @@ def numbered(
         encoder = stream.codec_context
         encoder.width, encoder.height, encoder.pix_fmt = (*(size[::-1] if turn % 180 else size), pixels)
         if turn or mirror:
+            if not hasattr(stream, "set_display_rotation"):
+                pytest.skip("this PyAV cannot write a display matrix")
             stream.set_display_rotation(turn, hflip=mirror)
         for number in range(count):
             image = np.zeros((96, 128, 3), np.uint8)
