@@ -8,7 +8,7 @@ from typing import Protocol
 import msgspec
 
 from tadbench.datasets.truth import Truth
-from tadbench.datasets.video import Video
+from tadbench.datasets.video.frames import Video
 
 Progress = Callable[[str, int, int], None]
 """Called with a task's name, the units done and the units in all."""

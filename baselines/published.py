@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from tadbench.datasets.files import read_text
+from tadbench.datasets.formats.sheets import Sheet
 from tadbench.datasets.names import fold
-from tadbench.datasets.sheets import Sheet
 
 _DATASETS = {"thumos": "thumos14", "activitynet": "activitynet", "mpii": "mpii-cooking"}
 _METRICS = ("mAP", "AR@AN", "recall@100", "AR@100 seen", "AR@100 unseen")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tadbench.baselines.devices import choose_device
+from tadbench.baselines.training.devices import choose_device
 from tadbench.datasets.files import digest, write_json
-from tadbench.harness.machine import hardware
+from tadbench.harness.runs.machine import hardware
 
 TOLERANCE = 1.15
 ROUNDS, TRIES = 12, 5

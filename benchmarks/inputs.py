@@ -5,8 +5,8 @@ from pathlib import Path
 import av
 import numpy as np
 
-from tadbench.datasets.scene import Action, Script, scripts, write_video
 from tadbench.datasets.segments import Segments
+from tadbench.datasets.synthetic.scene import Action, Script, scripts, write_video
 from tadbench.datasets.truth import Truth
 
 

@@ -9,15 +9,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tadbench.baselines.cascade import Cascade
-from tadbench.baselines.learned import LearnedNetworks
+from tadbench.baselines.cascade.cascade import Cascade
+from tadbench.baselines.cascade.learned import LearnedNetworks
+from tadbench.baselines.cascade.recipe import load_recipe
 from tadbench.baselines.method import TrainingSet, silent
-from tadbench.baselines.recipe import load_recipe
-from tadbench.datasets.adapters import load_dataset
-from tadbench.datasets.video import open_video
+from tadbench.datasets.benchmarks.adapters import load_dataset
+from tadbench.datasets.video.frames import open_video
 from tadbench.harness import evaluate, recall
-from tadbench.harness.assessment import proposals_of
 from tadbench.harness.inference import as_segments
+from tadbench.harness.runs.assessment import proposals_of
 
 LEFT_OUT = (("01", "14"), ("04", "15", "16"), ("20", "21", "23", "25"))
 

@@ -18,10 +18,10 @@ from pathlib import Path
 import numpy as np
 from inputs import noisy_detections
 
-from tadbench.datasets.results import write_segments
+from tadbench.datasets.formats.results import write_segments
 from tadbench.datasets.truth import Truth
 from tadbench.harness import evaluate, read_truth, recall
-from tadbench.harness.protocols import parse_thresholds
+from tadbench.harness.metrics.protocols import parse_thresholds
 
 PEAK = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True); " + (
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"

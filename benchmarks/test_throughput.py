@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 from inputs import make_video, noisy_detections
 
-from tadbench.baselines.cascade import Cascade
-from tadbench.baselines.decoding import Group, Vote, frame_nms
-from tadbench.baselines.engines import Pass
-from tadbench.baselines.learned import LearnedNetworks
+from tadbench.baselines.cascade.cascade import Cascade
+from tadbench.baselines.cascade.decoding import Group, Vote, frame_nms
+from tadbench.baselines.cascade.engines import Pass
+from tadbench.baselines.cascade.learned import LearnedNetworks
+from tadbench.baselines.cascade.pool import cut_into_pieces
+from tadbench.baselines.cascade.recipe import load_recipe
 from tadbench.baselines.method import TrainingSet, silent
-from tadbench.baselines.pool import cut_into_pieces
-from tadbench.baselines.recipe import load_recipe
-from tadbench.baselines.training import Trainer
-from tadbench.datasets.results import write_segments
+from tadbench.baselines.training.loop import Trainer
+from tadbench.datasets.formats.results import write_segments
 from tadbench.datasets.truth import Truth
-from tadbench.datasets.video import open_video
+from tadbench.datasets.video.frames import open_video
 from tadbench.harness import evaluate
 
 # With a threshold of 0 the gate passes everything, so the work does not depend on the weights.

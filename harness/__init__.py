@@ -7,18 +7,18 @@ first used, so scoring never loads matplotlib or torch.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from tadbench.datasets.adapters import read_truth
+from tadbench.datasets.benchmarks.adapters import read_truth
 from tadbench.datasets.errors import InputError
-
-from .proposals import recall
-from .scoring import evaluate, export
+from tadbench.harness.metrics.proposals import recall
+from tadbench.harness.metrics.scoring import evaluate, export
 
 if TYPE_CHECKING:
+    from tadbench.harness.claims.paper import report
+    from tadbench.harness.runs.profiling import profile
+
     from .comparison import compare
     from .datacheck import check_data
     from .inference import detect
-    from .paper import report
-    from .profiling import profile
     from .reproduction import reproduce
 
 __all__ = [
@@ -38,8 +38,8 @@ _MODULES = {
     "check_data": "datacheck",
     "compare": "comparison",
     "detect": "inference",
-    "profile": "profiling",
-    "report": "paper",
+    "profile": "runs.profiling",
+    "report": "claims.paper",
     "reproduce": "reproduction",
 }
 

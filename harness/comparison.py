@@ -5,22 +5,22 @@ from pathlib import Path
 
 import numpy as np
 
-from tadbench.datasets.adapters import Rates, TruthLike, VideoList, read_truth, read_video_list
+from tadbench.datasets.benchmarks.adapters import Rates, TruthLike, VideoList, read_truth, read_video_list
 from tadbench.datasets.errors import InputError, some
 from tadbench.datasets.files import PathLike
-from tadbench.datasets.results import SegmentsLike, describe
+from tadbench.datasets.formats.results import SegmentsLike, describe
 from tadbench.datasets.segments import Floats
-from tadbench.reports.comparison import comparison_page
-from tadbench.reports.page import write_page
+from tadbench.harness.metrics.alignment import ClassList, align
+from tadbench.harness.metrics.bootstrap import interval, p_value, resample
+from tadbench.harness.metrics.matching import Matching
+from tadbench.harness.metrics.proposals import recall
+from tadbench.harness.metrics.protocols import PROTOCOLS, Thresholds, choose, parse_thresholds
+from tadbench.harness.metrics.scoring import summarise
+from tadbench.harness.runs.folder import Run
+from tadbench.reports.pages.comparison import comparison_page
+from tadbench.reports.render.page import write_page
 from tadbench.reports.results import Comparison, Difference, Entry
 
-from .alignment import ClassList, align
-from .bootstrap import interval, p_value, resample
-from .matching import Matching
-from .proposals import recall
-from .protocols import PROTOCOLS, Thresholds, choose, parse_thresholds
-from .runs import Run
-from .scoring import summarise
 from .timelines import contested_timelines
 
 Files = Mapping[float | None, SegmentsLike]

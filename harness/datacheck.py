@@ -7,14 +7,14 @@ import msgspec
 import numpy as np
 
 from tadbench.baselines.method import Progress, silent
-from tadbench.datasets import thumos14
-from tadbench.datasets.adapters import VideoList, load_dataset, read_video_list
+from tadbench.datasets.benchmarks import thumos14
+from tadbench.datasets.benchmarks.adapters import VideoList, load_dataset, read_video_list
 from tadbench.datasets.cores import granted_cores
 from tadbench.datasets.dataset import Dataset
 from tadbench.datasets.errors import UnreadableVideo, counted
 from tadbench.datasets.files import PathLike
-from tadbench.datasets.leaks import leaks
-from tadbench.datasets.video import Video, open_video
+from tadbench.datasets.video.frames import Video, open_video
+from tadbench.datasets.video.leaks import leaks
 
 _GRACE_SECONDS = 0.5
 _REMEDIES = {

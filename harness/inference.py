@@ -4,18 +4,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from tadbench.baselines.cascade import Cascade
-from tadbench.baselines.devices import computing
-from tadbench.baselines.learned import LearnedNetworks
+from tadbench.baselines.cascade.cascade import Cascade
+from tadbench.baselines.cascade.learned import LearnedNetworks
 from tadbench.baselines.method import Detection, Progress, silent
+from tadbench.baselines.training.devices import computing
 from tadbench.datasets.dataset import find_marker
 from tadbench.datasets.errors import InputError, UnreadableVideo
 from tadbench.datasets.files import PathLike
-from tadbench.datasets.results import check_replaceable_json, write_segments
+from tadbench.datasets.formats.results import check_replaceable_json, write_segments
 from tadbench.datasets.segments import Segments
-from tadbench.datasets.video import open_video
-
-from .runs import Run, refuse_run_file
+from tadbench.datasets.video.frames import open_video
+from tadbench.harness.runs.folder import Run, refuse_run_file
 
 
 @dataclass(frozen=True)

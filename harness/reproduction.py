@@ -6,26 +6,25 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from tadbench.baselines.devices import computing
-from tadbench.baselines.imagenet import imagenet_hash, load_imagenet
-from tadbench.baselines.learned import LearnedNetworks
+from tadbench.baselines.cascade.imagenet import imagenet_hash, load_imagenet
+from tadbench.baselines.cascade.learned import LearnedNetworks
+from tadbench.baselines.cascade.methods import METHODS
+from tadbench.baselines.cascade.recipe import FITTING, STAGES, Recipe
 from tadbench.baselines.method import Method, Output, Progress, TrainingSet, silent
-from tadbench.baselines.methods import METHODS
-from tadbench.baselines.processes import barrier, cluster, from_leader, gathered, processes, rank, share
-from tadbench.baselines.recipe import FITTING, STAGES, Recipe
-from tadbench.baselines.weights import is_whole
-from tadbench.datasets.adapters import VideoList
+from tadbench.baselines.training.devices import computing
+from tadbench.baselines.training.processes import barrier, cluster, from_leader, gathered, processes, rank, share
+from tadbench.baselines.training.weights import is_whole
+from tadbench.datasets.benchmarks.adapters import VideoList
 from tadbench.datasets.dataset import Fold
 from tadbench.datasets.errors import InputError, UnreadableVideo, some
 from tadbench.datasets.files import PathLike, digest, file_hash, fingerprint
-from tadbench.datasets.leaks import leaks
-from tadbench.datasets.video import open_video
+from tadbench.datasets.video.frames import open_video
+from tadbench.datasets.video.leaks import leaks
+from tadbench.harness.runs.assessment import Answers, assess
+from tadbench.harness.runs.folder import Answer, Run
+from tadbench.harness.runs.machine import code_hash, versions
+from tadbench.harness.runs.plan import DataOption, Plan, make_plan
 from tadbench.reports.results import Results
-
-from .assessment import Answers, assess
-from .machine import code_hash, versions
-from .plan import DataOption, Plan, make_plan
-from .runs import Answer, Run
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,9 @@ from PIL import Image
 from tadbench.baselines.method import Output
 from tadbench.datasets.segments import Segments
 from tadbench.datasets.truth import Truth
-from tadbench.datasets.video import Video, open_video
+from tadbench.datasets.video.frames import Video, open_video
+from tadbench.harness.metrics.matching import Matching
 from tadbench.reports.results import Timeline
-
-from .matching import Matching
 
 _MOST_INSTANCES = 12
 _FRAMES = 8

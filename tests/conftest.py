@@ -8,7 +8,7 @@ from helpers import TINY
 from hypothesis import settings
 
 from tadbench import harness
-from tadbench.datasets.sample import generate
+from tadbench.datasets.synthetic.sample import generate
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from helpers import flat, found, nearly, tadbench
 
-from tadbench.baselines.cascade import Cascade
-from tadbench.baselines.imagenet import load_imagenet
-from tadbench.baselines.learned import LearnedNetworks
-from tadbench.baselines.recipe import load_recipe
-from tadbench.baselines.weights import load_tensors
-from tadbench.datasets.adapters import load_dataset
+from tadbench.baselines.cascade.cascade import Cascade
+from tadbench.baselines.cascade.imagenet import load_imagenet
+from tadbench.baselines.cascade.learned import LearnedNetworks
+from tadbench.baselines.cascade.recipe import load_recipe
+from tadbench.baselines.training.weights import load_tensors
+from tadbench.datasets.benchmarks.adapters import load_dataset
 from tadbench.datasets.segments import pairwise_tiou
-from tadbench.datasets.video import open_video
+from tadbench.datasets.video.frames import open_video
 from tadbench.harness import detect, evaluate, reproduce
 from tadbench.harness.inference import as_segments
 

@@ -1,0 +1,1 @@
+"""The paper's coarse-to-fine cascade, its ablations and its recipes."""

@@ -1,0 +1,139 @@
+"""THUMOS14: one text file for each class and subset, and the DAPs table of the same labels."""
+
+import re
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from tadbench.datasets.dataset import Dataset, single_fold
+from tadbench.datasets.errors import InputError
+from tadbench.datasets.files import find, read_text
+from tadbench.datasets.formats.sheets import Sheet
+from tadbench.datasets.names import read_class_ids, video_stem
+from tadbench.datasets.truth import AMBIGUOUS, Span, Truth
+
+LABEL_FILE = r"(.+)_(val|test)\.txt(\.gz)?"
+CLASS_LIST = r"(detclasslist|Class[ _]Index_Detection)\.txt(\.gz)?"
+CLASSES = (
+    *("BaseballPitch", "BasketballDunk", "Billiards", "CleanAndJerk", "CliffDiving", "CricketBowling", "CricketShot"),
+    *("Diving", "FrisbeeCatch", "GolfSwing", "HammerThrow", "HighJump", "JavelinThrow", "LongJump", "PoleVault"),
+    *("Shotput", "SoccerPenalty", "TennisSwing", "ThrowDiscus", "VolleyballSpiking"),
+)
+OFFICIAL_IDS = (7, 9, 12, 21, 22, 23, 24, 26, 31, 33, 36, 40, 45, 51, 68, 79, 85, 92, 93, 97)
+"""The official kit's number for each class, which is its number in UCF101."""
+SEEN_CLASSES = (
+    *("CleanAndJerk", "HammerThrow", "HighJump", "JavelinThrow", "LongJump", "PoleVault", "Shotput", "TennisSwing"),
+    *("ThrowDiscus", "VolleyballSpiking"),
+)
+"""The classes that ActivityNet 1.2 has too, as TAG's author lists them (github.com/yjxiong/action-detection)."""
+BAD_VIDEOS = {
+    "video_test_0000270": "its labels belong to another video: 22 of 29 start after it ends",
+    "video_test_0001292": "it has only Ambiguous spans",
+    "video_test_0001496": "it is reported as mislabelled",
+}
+_NOT_30_FPS: dict[float, dict[str, tuple[int, ...]]] = {
+    24.0: {"test": (1207,), "validation": (411,)},
+    25.0: {"test": (950, 1058, 1195, 1255, 1459), "validation": (311, 413, 419, 420, 484, 666)},
+    30000 / 1001: {
+        "test": (273, 379, 591, 716, 793, 1075, 1164, 1235, 1281, 1369, 1495),
+        "validation": (209, 314, 363, 369, 902, 903, 947),
+    },
+}
+
+
+def is_official(truth: Truth) -> bool:
+    """Whether these are THUMOS14's own classes and videos, and not others in its layout."""
+    return truth.benchmark == "thumos14" and set(truth.classes) <= set(CLASSES)
+
+
+def official_rates(truth: Truth) -> dict[str, float]:
+    """The frame rates of the official videos, which the label files do not give."""
+    rates = {
+        f"video_{subset}_{number:07}": rate
+        for rate, subsets in _NOT_30_FPS.items()
+        for subset, numbers in subsets.items()
+        for number in numbers
+    }
+    official = [video for video in truth.videos if re.fullmatch(r"video_(test|validation)_\d{7}", video)]
+    return {video: rates.get(video, 30.0) for video in official} if is_official(truth) else {}
+
+
+def label_files(root: Path) -> list[Path]:
+    """The label files. Where some lie beside a class list or an Ambiguous file, others of such a name are strays."""
+    paths = find(root, LABEL_FILE)
+    official = {path.parent for path in find(root, CLASS_LIST + r"|Ambiguous_(val|test)\.txt(\.gz)?")}
+    return [path for path in paths if path.parent in official] or paths
+
+
+def read_labels(root: Path) -> Truth:
+    """Read every `<Class>_val.txt` and `<Class>_test.txt` under `root`."""
+    read: dict[tuple[str, str], tuple[Path, list[Span]]] = {}
+    for path in label_files(root):
+        label, subset = re.findall(LABEL_FILE, path.name, re.IGNORECASE)[0][:2]
+        table = Sheet(path, read_text(path), ("video", "start", "end"), [("video", "start", "end")]).read(
+            ["video"], ["start", "end"]
+        )
+        table.require("video", "start", "end")
+        rows = zip(table.text("video"), table.numbers["start"].tolist(), table.numbers["end"].tolist(), strict=True)
+        spans = [(video_stem(video), start, end, label) for video, start, end in rows]
+        earlier, same = read.setdefault((subset.lower(), label), (path, spans))
+        if same != spans:
+            raise InputError(f"{earlier} and {path} hold different labels. Move one away.")
+    if not read:
+        raise InputError(f"{root} holds no THUMOS14 label file, such as BaseballPitch_test.txt (docs/datasets.md).")
+    ids = _class_ids(root, {path.parent for path, _ in read.values()}, {label for _, label in read})
+    for subset, label in product({subset for subset, _ in read}, ids.values()):
+        if label in CLASSES and (subset, label) not in read:
+            raise InputError(f"{root} lacks {label}_{subset}.txt, though its class list has {label}. Restore it.")
+    subset_of: dict[str, str] = {}
+    for (subset, _), (path, spans) in read.items():
+        for video, *_ in spans:
+            if subset_of.setdefault(video, subset) != subset:
+                raise InputError(f"{path}: {video} is in both the val and the test files. Keep a video in one subset.")
+    spans = [span for _, rows_of_class in read.values() for span in rows_of_class]
+    classes = [*(label for _, label in read), *ids.values()]
+    truth = Truth.of(root, "thumos14", spans, dict(sorted(subset_of.items())), classes)
+    return replace(truth, class_ids=ids, protocol="thumos14")
+
+
+def _class_ids(root: Path, folders: set[Path], labels: set[str]) -> dict[str, str]:
+    """The numbering in the class lists beside the labels, else in the organisers' list; none if two disagree."""
+    paths = find(root, CLASS_LIST)
+    beside = [path for path in paths if path.parent in folders]
+    lists = [
+        # Some copies have a second number after each name.
+        {
+            number: name if name in labels else re.sub(r"\s+\d+$", "", name)
+            for number, name in read_class_ids(path).items()
+        }
+        for path in beside or [path for path in paths if "index" in path.name.lower()]
+    ]
+    return lists[0] if lists and all(ids == lists[0] for ids in lists) else {}
+
+
+def read_daps(sheet: Sheet) -> Truth:
+    """Read the ground-truth table of DAPs, which has frames and rates too, and numbers the classes from 0."""
+    table = sheet.read(["video"], ["start", "end", "finit", "fend", "videoduration", "fps", "labelidx"])
+    table.require("video", *table.numbers)
+    columns, videos = table.numbers, table.text("video")
+    names = {-1: AMBIGUOUS, **dict(enumerate(CLASSES))}
+    if len(strange := np.flatnonzero(~np.isin(columns["labelidx"], list(names)))):
+        raise table.error(strange[0], "label-idx must be 0 to 19, or -1 for Ambiguous.")
+    labels = [names[int(index)] for index in columns["labelidx"]]
+    spans = zip(videos, columns["start"].tolist(), columns["end"].tolist(), labels, strict=True)
+    subset_of = {video: "val" if "validation" in video else "test" for video in videos}
+    return replace(
+        Truth.of(sheet.path, "thumos14", spans, subset_of),
+        class_ids={str(index): name for index, name in enumerate(CLASSES)},
+        durations=dict(zip(videos, columns["videoduration"].tolist(), strict=True)),
+        rates=dict(zip(videos, columns["fps"].tolist(), strict=True)),
+        frames=np.stack([columns["finit"], columns["fend"]], axis=1),
+    )
+
+
+def load(root: Path) -> Dataset:
+    """Train on the validation videos and test on the test videos, as is the convention."""
+    truth = read_labels(root)
+    return Dataset.of(root, truth, single_fold(truth, "val", "test"))

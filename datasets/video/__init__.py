@@ -1,0 +1,1 @@
+"""A video's frames or features, and their times."""

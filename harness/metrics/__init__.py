@@ -1,0 +1,1 @@
+"""Matching, protocols, recall, statistics, diagnosis and the audit."""

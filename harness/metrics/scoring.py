@@ -1,0 +1,96 @@
+"""Scoring detections: `evaluate`, and writing them for the official kits."""
+
+import os
+from pathlib import Path
+
+from tadbench.datasets.benchmarks import thumos14
+from tadbench.datasets.benchmarks.adapters import Rates, TruthLike, VideoList, read_truth
+from tadbench.datasets.errors import InputError
+from tadbench.datasets.files import PathLike
+from tadbench.datasets.formats.results import SegmentsLike, write_segments
+from tadbench.reports.scores import DetectionScores, Intervals
+
+from .alignment import ClassList, align
+from .audit import audit_detections
+from .bootstrap import interval, resample
+from .diagnosis import diagnose as diagnose_errors
+from .matching import Matching
+from .protocols import PROTOCOLS, Thresholds, choose, parse_thresholds
+
+
+def evaluate(
+    detections: SegmentsLike,
+    truth: TruthLike,
+    *,
+    subset: str | None = None,
+    protocol: str | None = None,
+    tiou: Thresholds = None,
+    classes: ClassList = None,
+    exclude: VideoList = None,
+    fps: Rates = None,
+    bootstrap: int = 0,
+    seed: int = 0,
+    diagnose: bool = False,
+) -> DetectionScores:
+    """Score detections against labels, exactly as the protocol's official kit does.
+
+    Args:
+        detections: A result file, or a DataFrame with the columns video, start, end, label and score.
+        truth: A label file or folder, a DataFrame with video, start, end and label, or what `read_truth` returned.
+        subset: The labelled subset. It may be left out where only one holds the detections' videos.
+        protocol: "thumos14", "activitynet" or "opentad". By default the first for a THUMOS14 folder, else the second.
+        tiou: The thresholds. The default is the benchmark's usual ones.
+        classes: What numeric labels mean: a file of `id name` lines, or a mapping.
+        exclude: Videos to leave out of both sides, as a file or a list.
+        fps: The frame rates for labels that are given in frames, as MPII Cooking's are.
+        bootstrap: The rounds for 95% intervals, or 0 for none.
+        seed: The bootstrap's seed.
+        diagnose: Whether to sort the errors by kind.
+
+    Raises:
+        InputError: With the file, the place and the remedy.
+    """
+    labels = read_truth(truth, fps)
+    rules = choose("protocol", protocol or labels.protocol, PROTOCOLS)
+    thresholds = parse_thresholds(tiou, labels.benchmark)
+    aligned = align(detections, labels, subset=subset, classes=classes, exclude=exclude, ignore_unknown=rules.lenient)
+    return summarise(Matching(aligned, rules, thresholds), bootstrap, seed, diagnose)
+
+
+def summarise(matching: Matching, bootstrap: int = 0, seed: int = 0, diagnose: bool = False) -> DetectionScores:
+    """A matching's scores with their audit."""
+    means = matching.table.mean(axis=1)
+    intervals = None
+    if bootstrap:
+        (samples,) = resample([matching], bootstrap, seed)
+        each = [interval(column, mean) for column, mean in zip(samples.T, means, strict=True)]
+        intervals = Intervals(bootstrap, seed, each, interval(samples.mean(axis=1), means.mean()))
+    return DetectionScores(
+        protocol=matching.protocol.name,
+        thresholds=matching.thresholds,
+        mAP=means.tolist(),
+        average_mAP=float(means.mean()),
+        AP=dict(zip(matching.classes, matching.table.T.tolist(), strict=True)),
+        audit=audit_detections(matching),
+        subset=matching.aligned.subset,
+        synthetic=matching.aligned.synthetic,
+        intervals=intervals,
+        diagnosis=diagnose_errors(matching) if diagnose else None,
+    )
+
+
+def export(
+    detections: SegmentsLike, truth: TruthLike, out: PathLike, *, subset: str | None = None, classes: ClassList = None
+) -> None:
+    """Write detections, with the labels' own ids and names, for ActivityNet's kit (.json) or THUMOS14's (.txt)."""
+    if Path(out).resolve() in [
+        Path(own).resolve() for own in (detections, truth) if isinstance(own, str | os.PathLike)
+    ]:
+        raise InputError(f"--out {out} would overwrite an input. Name another file.")
+    from tadbench.harness.runs.folder import refuse_run_file  # Scoring alone needs none of what that imports.
+
+    refuse_run_file(Path(out))
+    aligned = align(detections, read_truth(truth), subset=subset, classes=classes)
+    official = dict(zip(map(str, thumos14.OFFICIAL_IDS), thumos14.CLASSES, strict=True))
+    ids = official if thumos14.is_official(aligned.truth) else aligned.truth.class_ids
+    write_segments(aligned.found.compact(), out, class_ids=ids, synthetic=aligned.synthetic)

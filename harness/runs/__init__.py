@@ -1,0 +1,1 @@
+"""Planning, testing, scoring and profiling any method, and its run folder."""

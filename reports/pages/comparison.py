@@ -1,0 +1,116 @@
+"""The comparison report."""
+
+from functools import partial
+
+from tadbench.reports.render import figures
+from tadbench.reports.render.figures import Curve, Palette, Panel, Plot
+from tadbench.reports.render.page import Block, Generated, Page, Section
+from tadbench.reports.render.tables import Rows, Table, between, number, percent
+from tadbench.reports.results import Comparison
+
+from . import shared
+from .shared import in_percent, level
+
+
+def comparison_page(comparison: Comparison) -> Page:
+    """Lay out a comparison."""
+    methods, at = comparison.methods, level(comparison.main_threshold)
+    palette = Palette([entry.name for entry in methods])
+    scores = {entry.name: entry.scores for entry in methods}
+    seeds = {name: [own] for name, own in scores.items()}
+    protocols = Table(
+        "protocols",
+        f"mAP (%) at tIoU {at}: the same files under each protocol.",
+        ["Method", *methods[0].by_protocol],
+        [[entry.name, *(percent(value, ".2f") for value in entry.by_protocol.values())] for entry in methods],
+    )
+    colours = {entry.name: palette(entry.name)["color"] for entry in methods}
+    caption = (
+        "The video's first instances, and each method's top-scored detections: as many as the whole video has "
+        "instances. A hollow one has a class that the truth here lacks."
+    )
+    timelines: list[Block] = [
+        Plot(f"timeline-{count}", caption, partial(figures.timeline, shown, colours))
+        for count, shown in enumerate(comparison.timelines, 1)
+    ]
+    classes = shared.per_class("per-class", f"AP at tIoU {at}.", palette, seeds, comparison.main_threshold, {})
+    diagnoses = {name: own.diagnosis for name, own in scores.items() if own.diagnosis}
+    sections = [
+        Section("Ranking", "Ranking", _ranking(comparison)),
+        Section("Under each protocol", "Protocols", [protocols]),
+        Section("Curves", "Curves", _curves(comparison, palette)),
+        Section("Class by class", "Classes", [*classes]),
+        Section("Error diagnosis", "Errors", [*shared.diagnosis(palette, diagnoses)]),
+        Section("Audit", "Audit", [shared.audit(scores)]),
+        Section("Where the methods differ most", "Timelines", timelines),
+    ]
+    for section in sections if comparison.synthetic else ():
+        section.blocks = [Generated(block) if isinstance(block, Table | Plot) else block for block in section.blocks]
+    return Page(
+        "Comparison of result files",
+        f"Labels: {comparison.truth}, subset {comparison.subset}. Protocol: {comparison.protocol}.",
+        ["These files are about generated data. No figure here is a benchmark result."] * comparison.synthetic,
+        [],
+        sections,
+    )
+
+
+def _ranking(comparison: Comparison) -> list[Block]:
+    methods, ranked_on = comparison.methods, ", ".join(map(level, comparison.ranked_on))
+    rows: Rows = [
+        [number(rank), entry.name, *map(percent, entry.mAP), percent(entry.mean), between(entry.interval)]
+        for rank, entry in enumerate(methods, 1)
+    ]
+    columns = ["Rank", "Method", *map(level, comparison.thresholds), "Mean", "95% interval"]
+    blocks: list[Block] = [
+        Table("ranking", f"mAP (%) at each tIoU, ranked by the mean over {ranked_on}.", columns, rows)
+    ]
+    pairs: Rows = [
+        [
+            entry.name,
+            other.name,
+            percent(difference.lead, "+.1f"),
+            between(difference.interval),
+            number(difference.p_value, ".3f"),
+            "yes" if difference.p_value < 0.05 else "no",
+        ]
+        for rank, entry in enumerate(methods, 1)
+        for other in methods[rank:]
+        if (difference := entry.over.get(other.name))
+    ]
+    if pairs:
+        caption = f"Paired differences over {comparison.rounds:,} draws of videos. Each p is for its pair alone."
+        blocks.append(
+            Table("differences", caption, ["Method", "Against", "Lead", "95% interval", "p", "p < 0.05"], pairs)
+        )
+    files = [[entry.name, ", ".join(entry.files)] for entry in methods]
+    return [*blocks, Table("files", "The files.", ["Method", "Files"], files, folded=True)]
+
+
+def _curves(comparison: Comparison, palette: Palette) -> list[Block]:
+    by_tiou, precision, by_number, recall = [], [], [], []
+    for entry in comparison.methods:
+        points = [(x, 100 * y) for x, y in zip(comparison.thresholds, entry.mAP, strict=True) if y is not None]
+        at_an = entry.proposals.recall_at_AN
+        by_tiou.append(Curve(entry.name, [x for x, _ in points], [y for _, y in points]))
+        precision.append(Curve(entry.name, in_percent(comparison.recalls), in_percent(entry.precision)))
+        by_number.append(Curve(entry.name, entry.proposals.AN, in_percent(entry.proposals.AR)))
+        recall.append(Curve(entry.name, at_an.thresholds, in_percent(at_an.recall)))
+    detection = Panel(by_tiou, "tIoU", "mAP (%)"), Panel(precision, "Recall (%)", "Precision (%)")
+    proposals = (
+        Panel(by_number, "Average number a video (AN)", "Average recall (%)"),
+        Panel(recall, "tIoU", "Recall (%)"),
+    )
+    at = level(comparison.main_threshold)
+    return [
+        Plot(
+            "map-and-precision",
+            f"mAP against tIoU; and precision against recall at tIoU {at}, interpolated and averaged over the classes.",
+            partial(figures.lines, palette, *detection),
+        ),
+        Plot(
+            "recall",
+            "The detections as class-blind proposals (activitynet protocol): AR against AN, and recall at AN 100.",
+            partial(figures.lines, palette, *proposals),
+        ),
+    ]
