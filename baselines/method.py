@@ -1,14 +1,15 @@
 """What the harness asks of a method. A method knows no metric and no report."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import msgspec
 
+from tadbench.datasets.errors import UnreadableVideo
 from tadbench.datasets.truth import Truth
-from tadbench.datasets.video.frames import Video
+from tadbench.datasets.video.inputs import Input, Inputs
 
 Progress = Callable[[str, int, int], None]
 """Called with a task's name, the units done and the units in all."""
@@ -19,12 +20,17 @@ Proposal = tuple[float, float, float]
 Detection = tuple[float, float, str, float]
 """Start and end in seconds, label and score."""
 
-UNREADABLE_NOTES = "unreadable"
-"""Where in its folder `fit` may note the videos that it left out."""
-
 
 def silent(task: str, done: int, total: int) -> None:
     """A progress callback that shows nothing."""
+
+
+class Action(NamedTuple):
+    """A labelled action, in seconds."""
+
+    start: float
+    end: float
+    label: str
 
 
 @dataclass(frozen=True)
@@ -32,56 +38,53 @@ class TrainingSet:
     """The labels and files to learn from. `cache` is a folder for what the folds of a run can share."""
 
     truth: Truth
-    files: Mapping[str, Path]
+    inputs: Inputs
     seed: int
     cache: Path
     unreadable: dict[str, str] = field(default_factory=dict)
-    """`fit` adds each video that it had to leave out, with the cause."""
+    """The videos that had to be left out, with the causes."""
 
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The labels that a detection may have, in alphabetical order."""
+        return self.truth.classes
 
-class Work(msgspec.Struct):
-    """The video's size, and what was done for the detections: the grid's windows, and each network's passes."""
+    @property
+    def files(self) -> Mapping[str, Path]:
+        """The file of each training video that was found."""
+        return self.inputs.files
 
-    source_frames: int = 0
-    frames: int = 0
-    windows: int = 0
-    classified: int = 0
-    refined: int = 0
-    duration: float = 0.0
-
-    def __add__(self, other: "Work") -> "Work":
-        return Work(
-            *(a + b for a, b in zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True))
-        )
-
-
-class Variant(msgspec.Struct):
-    """The cascade's answer at another watershed threshold."""
-
-    threshold: float
-    candidates: list[Proposal]
-    detections: list[Detection]
+    def videos(self) -> Iterator[tuple[Input, list[Action]]]:
+        """Each training video that can be read, with its actions. Some may have none."""
+        actions: dict[str, list[Action]] = {name: [] for name in self.truth.videos}
+        for name, start, end, label, _ in self.truth.instances.ordered().rows():
+            actions[name].append(Action(start, end, label))
+        for name in (name for name in actions if name not in self.unreadable):
+            try:
+                video = self.inputs.open(name)
+            except UnreadableVideo as error:
+                self.unreadable[name] = error.cause
+            else:
+                yield video, actions[name]
 
 
 class Output(msgspec.Struct):
     """A method's answer for one video. A method without classes gives None for `detections`.
 
-    Where `proposals` are filled up for the recall curves, `unpadded` has the method's own.
+    Recall is measured on the `proposals`, or on the detections where there are none. If the proposals are filled up for
+    the recall curves, `unpadded` has the method's own, which outside video scores are fused with.
     """
 
-    candidates: list[Proposal] = []
-    proposals: list[Proposal] = []
     detections: list[Detection] | None = []
-    work: Work = msgspec.field(default_factory=Work)
-    sweep: list[Variant] = []
+    proposals: list[Proposal] | None = None
     unpadded: list[Proposal] | None = None
 
 
 class Method(Protocol):
-    """A temporal action detector."""
+    """A temporal action detector. One that needs no training may leave `fit` out."""
 
     def fit(self, training: TrainingSet, folder: Path, progress: Progress) -> None:
-        """Train, keeping checkpoints in `folder`. Work that is finished there is loaded, not done again."""
+        """Train, and save the result in `folder`. Work that is finished there is loaded, not done again."""
 
-    def detect(self, video: Video) -> Output:
+    def detect(self, video: Input) -> Output:
         """Find the actions in one video."""

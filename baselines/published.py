@@ -1,13 +1,17 @@
 """Published figures, in percent, each with its source; and a user's own table of more."""
 
+import re
 from pathlib import Path
 from typing import Any
 
+from tadbench.datasets.benchmarks import BENCHMARKS
 from tadbench.datasets.files import read_text
 from tadbench.datasets.formats.sheets import Sheet
 from tadbench.datasets.names import fold
 
-_DATASETS = {"thumos": "thumos14", "activitynet": "activitynet", "mpii": "mpii-cooking"}
+_DATASETS = {re.split("[^a-z]", name)[0]: name for name, own in BENCHMARKS.items() if own.test_set}
+"""The benchmarks that have published figures, by the first word of their names."""
+
 _METRICS = ("mAP", "AR@AN", "recall@100", "AR@100 seen", "AR@100 unseen")
 _OPTIONAL = ("subset", "input", "year", "source", "note")
 

@@ -23,7 +23,8 @@ import av
 from tadbench.datasets.dataset import MARKER
 from tadbench.datasets.files import write, write_json
 from tadbench.datasets.synthetic.sample import Marker
-from tadbench.datasets.synthetic.scene import Action, Script, render, write_video
+from tadbench.datasets.synthetic.scene import render, write_video
+from tadbench.datasets.synthetic.script import Action, Script
 from tadbench.harness import read_truth
 
 SETTINGS = ["frames.size=16", "classifier.size=16", "classifier.steps=20", "detector.steps=20", "detector.views=1"]

@@ -6,7 +6,8 @@ import av
 import numpy as np
 
 from tadbench.datasets.segments import Segments
-from tadbench.datasets.synthetic.scene import Action, Script, scripts, write_video
+from tadbench.datasets.synthetic.scene import write_video
+from tadbench.datasets.synthetic.script import Action, Script, scripts
 from tadbench.datasets.truth import Truth
 
 

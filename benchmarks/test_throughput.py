@@ -15,6 +15,7 @@ from tadbench.baselines.training.loop import Trainer
 from tadbench.datasets.formats.results import write_segments
 from tadbench.datasets.truth import Truth
 from tadbench.datasets.video.frames import open_video
+from tadbench.datasets.video.inputs import Inputs
 from tadbench.harness import evaluate
 
 # With a threshold of 0 the gate passes everything, so the work does not depend on the weights.
@@ -65,11 +66,11 @@ def test_end_to_end(holds_its_speed, video, networks):
 @pytest.mark.parametrize("network", ["classifier", "detector"])
 def test_training_step(holds_its_speed, video, tmp_path, network):
     truth = Truth.of("", "custom", [(video.name, 5, 9, "A")], {video.name: "train"})
-    training, networks = TrainingSet(truth, {video.name: video.path}, 0, tmp_path), LearnedNetworks(RECIPE, "A")
+    training, networks = TrainingSet(truth, Inputs({video.name: video.path}), 0, tmp_path), LearnedNetworks(RECIPE, "A")
     with networks.task(
         network, cut_into_pieces(training, RECIPE, tmp_path, silent), training, tmp_path, silent
     ) as task:
-        trainer = Trainer(task, RECIPE, networks.device)
+        trainer = Trainer(task, networks.device)
         holds_its_speed(lambda: trainer.step(0, task.draw(0)))
 
 

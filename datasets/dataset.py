@@ -1,15 +1,18 @@
-"""A data set on disk: its labels, its video files, and how it divides into training and test."""
+"""A data set on disk: its labels, its video or feature files, and how it divides into training and test."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .errors import InputError, some
-from .files import find, fingerprint
+from .files import digest, find, fingerprint
 from .names import VIDEO_SUFFIX, match_videos, video_stem
-from .truth import Truth
+from .truth import Truth, subset_key
+from .video.features import FEATURE_SUFFIX
+from .video.inputs import VIDEO, Inputs, Reading
 
 MARKER = "GENERATED.json"
 """The file that marks a folder as generated data."""
@@ -26,25 +29,29 @@ class Fold:
 
 @dataclass(frozen=True)
 class Dataset:
-    """What every adapter returns. `files` lacks the videos that were not found."""
+    """A benchmark's folder, in the same shape whichever benchmark it is."""
 
     root: Path
     truth: Truth
-    files: Mapping[str, Path]
+    inputs: Inputs
     folds: Sequence[Fold]
     marker: Path | None
 
     @classmethod
-    def of(cls, root: Path, truth: Truth, folds: Sequence[Fold]) -> Dataset:
-        """Find the labelled videos under `root`."""
-        files = find_videos(root, truth.videos)
-        for part, videos in (("training", folds[0].train), ("test", [name for fold in folds for name in fold.test])):
-            if not any(video in files for video in videos):
-                raise InputError(
-                    f"{root} holds none of the {part} videos, such as {some(videos, 2)}. "
-                    "Put them, or a link to their folder, anywhere under it (docs/datasets.md)."
-                )
-        return cls(root, truth, files, folds, find_marker([Path(truth.source), *files.values()]))
+    def of(cls, root: Path, truth: Truth, folds: Sequence[Fold], reading: Reading = VIDEO) -> Dataset:
+        """Find the labelled videos under `root`, or their features."""
+        videos = find_videos(root, truth.videos)
+        inputs = Inputs(videos)
+        if reading.kind == "features" or (reading.kind == "auto" and (reading.layout.stride or not videos)):
+            features = find_videos(root, truth.videos, FEATURE_SUFFIX)
+            if features or reading.kind == "features" or reading.layout.stride:
+                inputs = Inputs(features, reading.layout, truth.rates, truth.durations, videos).with_usual_width()
+        return cls(root, truth, inputs, folds, find_marker([Path(truth.source), *inputs.files.values()]))
+
+    @property
+    def files(self) -> Mapping[str, Path]:
+        """The file of each video that was found."""
+        return self.inputs.files
 
     @property
     def synthetic(self) -> bool:
@@ -61,6 +68,25 @@ class Dataset:
         """The videos that any fold is tested on."""
         return [video for fold in self.folds for video in fold.test]
 
+    def require(self, *, training: bool = True) -> None:
+        """Refuse a data set that has no action or no file to test on or, if asked, to train on."""
+        for part, videos in [("training", self.train_videos)] * training + [("test", self.test_videos)]:
+            if not self.truth.instances.in_videos(videos).any():
+                raise InputError(
+                    f"{self.truth.source} has no action in its {part} videos (after any --exclude). "
+                    f"Its subsets: {some(self.truth.subsets, 20)}."
+                )
+            if any(video in self.files for video in videos):
+                continue
+            if self.inputs.layout is None and any(
+                path.stem in videos for path in find(self.root, ".+" + FEATURE_SUFFIX)
+            ):
+                raise InputError(f"{self.root} holds features, but this method reads video (docs/extending.md).")
+            raise InputError(
+                f"{self.root} holds {'no features' if self.inputs.layout else 'none'} of the {part} videos, such as "
+                f"{some(videos, 2)}. Put them, or a link to their folder, anywhere under it (docs/datasets.md)."
+            )
+
     def without(self, videos: Sequence[str]) -> Dataset:
         """The data set less these videos."""
         truth = self.truth.without(videos)
@@ -69,7 +95,7 @@ class Dataset:
             Fold(fold.name, [name for name in fold.train if name in kept], [name for name in fold.test if name in kept])
             for fold in self.folds
         ]
-        return replace(self, truth=truth, folds=[fold for fold in folds if fold.test])
+        return replace(self, truth=truth, inputs=self.inputs.only(kept), folds=[fold for fold in folds if fold.test])
 
 
 def find_marker(paths: Iterable[Path]) -> Path | None:
@@ -80,21 +106,37 @@ def find_marker(paths: Iterable[Path]) -> Path | None:
 
 
 def single_fold(truth: Truth, train: str, test: str) -> list[Fold]:
-    """Train on one subset and test on another."""
-    return [Fold("", truth.subset(train).videos, truth.subset(test).videos)]
+    """Train on one subset, which a data set for testing alone may lack, and test on another."""
+    trainable = subset_key(train) in map(subset_key, truth.subsets)
+    return [Fold("", truth.subset(train).videos if trainable else [], truth.subset(test).videos)]
 
 
-def find_videos(root: Path, videos: Sequence[str]) -> dict[str, Path]:
+def leave_out(videos: Sequence[str], values: Mapping[str, str]) -> list[Fold]:
+    """One fold for each value, tested on the videos that have it. A video without a value is always trained on."""
+    folds = []
+    for value in sorted(set(values.values()), key=lambda value: re.sub(r"\d+", lambda n: n[0].zfill(20), value)):
+        test = [video for video in videos if values.get(video) == value]
+        folds.append(Fold(value, [video for video in videos if values.get(video) != value], test))
+    return folds
+
+
+def fold_folder(name: str) -> str:
+    """A fold's name as that of a folder, whatever the labels put in it."""
+    plain = re.sub(r"[^\w-]", "_", name)[:60]
+    return plain if plain == name else f"{plain}-{digest(name)[:8]}"
+
+
+def find_videos(root: Path, videos: Sequence[str], suffix: str = VIDEO_SUFFIX) -> dict[str, Path]:
     """The file of each of these videos that lies under `root`. Two different files for one video are an error."""
-    paths = [path for path in find(root, ".+" + VIDEO_SUFFIX) if path.exists()]
+    paths = [path for path in find(root, ".+" + suffix) if path.exists()]
     wanted = set(videos)
 
     def name_of(path: Path) -> str:
         """An id may hold folders and the suffix, as `anna/monday.mp4` does."""
-        tails = ("/".join(path.parts[start:]) for start in range(len(path.parts)))
-        return next(
-            (name for tail in tails for name in (tail, video_stem(tail)) if name in wanted), video_stem(path.name)
-        )
+        tails = ["/".join(path.parts[start:]) for start in range(len(path.parts))]
+        tails = tails if suffix == VIDEO_SUFFIX else [tail.removesuffix(path.suffix) for tail in tails]
+        names = (name for tail in tails for name in (tail, video_stem(tail)))
+        return next((name for name in names if name in wanted), video_stem(tails[-1]))
 
     files: dict[str, Path] = {}
     for path, video in zip(paths, match_videos(map(name_of, paths), wanted), strict=True):

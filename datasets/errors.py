@@ -9,11 +9,11 @@ class InputError(ValueError):
 
 
 class UnreadableVideo(InputError):
-    """One video cannot be decoded."""
+    """One video cannot be decoded, or its features cannot be used."""
 
     def __init__(self, path: Path, cause: str) -> None:
         super().__init__(f"{path}: {cause}")
-        self.cause = cause
+        self.path, self.cause = path, cause
 
 
 def some(names: Iterable[object], most: int = 5) -> str:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from .files import digest
 from .names import fold, match_videos
 from .segments import Flags, Floats, Segments
 
-Benchmark = Literal["thumos14", "activitynet", "mpii-cooking", "custom"]
 Span = tuple[str, float, float, str]
 AMBIGUOUS = "Ambiguous"
 _SAME_SUBSET = {"val": "validation", "valid": "validation", "training": "train", "testing": "test"}
@@ -34,7 +32,7 @@ class Truth:
     """
 
     source: str
-    benchmark: Benchmark
+    benchmark: str
     spans: Segments
     subsets: Mapping[str, Sequence[str]]
     class_ids: Mapping[str, str] = field(default_factory=dict)
@@ -48,7 +46,7 @@ class Truth:
     def of(
         cls,
         source: object,
-        benchmark: Benchmark,
+        benchmark: str,
         spans: Iterable[Span],
         subset_of: Mapping[str, str],
         classes: Iterable[str] = (),
@@ -102,6 +100,11 @@ class Truth:
         """All but these videos."""
         dropped = set(match_videos(videos, self.spans.videos))
         return self.only(video for video in self.videos if video not in dropped) if dropped else self
+
+    def pooled(self, videos: Iterable[str]) -> Truth:
+        """These videos as one subset, whichever they came from, as the test videos of several folds are scored."""
+        kept = self.only(videos)
+        return replace(kept, subsets={"folds": kept.videos})
 
     def subset(self, name: str) -> Truth:
         """One subset."""

@@ -7,18 +7,17 @@ first used, so scoring never loads matplotlib or torch.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from tadbench.datasets.benchmarks.adapters import read_truth
+from tadbench.datasets.benchmarks.loading import read_truth
 from tadbench.datasets.errors import InputError
 from tadbench.harness.metrics.proposals import recall
-from tadbench.harness.metrics.scoring import evaluate, export
+from tadbench.harness.metrics.scoring import evaluate
 
 if TYPE_CHECKING:
-    from tadbench.harness.claims.paper import report
-    from tadbench.harness.runs.profiling import profile
-
     from .comparison import compare
     from .datacheck import check_data
-    from .inference import detect
+    from .exporting import export
+    from .inference import detect, profile
+    from .reporting import report
     from .reproduction import reproduce
 
 __all__ = [
@@ -38,8 +37,9 @@ _MODULES = {
     "check_data": "datacheck",
     "compare": "comparison",
     "detect": "inference",
-    "profile": "runs.profiling",
-    "report": "claims.paper",
+    "export": "exporting",
+    "profile": "inference",
+    "report": "reporting",
     "reproduce": "reproduction",
 }
 

@@ -1,14 +1,17 @@
 """Comparing any methods' result files."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from tadbench.datasets.benchmarks.adapters import Rates, TruthLike, VideoList, read_truth, read_video_list
+from tadbench.datasets.benchmarks import BENCHMARKS
+from tadbench.datasets.benchmarks.loading import TruthLike, read_truth
 from tadbench.datasets.errors import InputError, some
 from tadbench.datasets.files import PathLike
-from tadbench.datasets.formats.results import SegmentsLike, describe
+from tadbench.datasets.formats.results import SegmentsLike, describe, read_segments
+from tadbench.datasets.formats.side_files import Rates, VideoList, read_video_list
 from tadbench.datasets.segments import Floats
 from tadbench.harness.metrics.alignment import ClassList, align
 from tadbench.harness.metrics.bootstrap import interval, p_value, resample
@@ -19,9 +22,10 @@ from tadbench.harness.metrics.scoring import summarise
 from tadbench.harness.runs.folder import Run
 from tadbench.reports.pages.comparison import comparison_page
 from tadbench.reports.render.page import write_page
-from tadbench.reports.results import Comparison, Difference, Entry
+from tadbench.reports.results import Comparison, Difference, Effort, Entry, Results
 
-from .timelines import contested_timelines
+from .metrics.timelines import contested_timelines
+from .reporting import check_report_folder
 
 Files = Mapping[float | None, SegmentsLike]
 """A method's file for each threshold; the one under None serves all the others."""
@@ -46,17 +50,28 @@ def compare(
 ) -> Comparison:
     """Rank methods, test their differences, and write `out/report.html` if `out` is given.
 
-    `methods` maps each name to its detections, or to a mapping from tIoU to detections where the authors released one
-    file for each. `classes_of` gives a method its own class list. The other options are those of `evaluate`.
+    `methods` maps each name to its detections, to a run folder, or to a mapping from tIoU to detections where the
+    authors released one file for each. `classes_of` gives a method its own class list.
+    The other options are those of `evaluate`.
     """
     labels, classes_of = read_truth(truth, fps), classes_of or {}
     rules = choose("protocol", protocol or labels.protocol, PROTOCOLS)
     files: dict[str, Files] = {name: own if isinstance(own, Mapping) else {None: own} for name, own in methods.items()}
     if not files or classes_of.keys() - files.keys():
         raise InputError(f"Give at least one method, and --classes only for those given ({some(files)}).")
-    if out and Run(out).exists():
-        raise InputError(f"--out {out} is a run folder with a report of its own. Name another folder.")
-    thresholds, common = _thresholds(files, parse_thresholds(tiou, labels.benchmark), tiou is None)
+    if out:
+        check_report_folder(Path(out))
+    folders = {name: Path(str(own[None])) for name, own in files.items() if _is_folder(own.get(None))}
+    runs = {name: Run(folder).results() for name, folder in folders.items()}
+    for name, results in runs.items():
+        if not results.detection:
+            raise InputError(f"{folders[name]} is a run with no classes, and so has no detections to compare.")
+        files[name] = {**files[name], None: folders[name] / "detections.json"}
+    if not subset and (folded := [files[name][None] for name, results in runs.items() if results.fold_column]):
+        labels = labels.pooled(video for source in folded for video in read_segments(source).videos)
+    thresholds, common = _thresholds(
+        files, parse_thresholds(tiou, BENCHMARKS[labels.benchmark].thresholds), tiou is None
+    )
     main = min(common, key=lambda level: abs(level - 0.5))
     excluded = read_video_list(exclude)
     matchings: dict[str, dict[float, Matching]] = {name: {} for name in files}
@@ -73,6 +88,8 @@ def compare(
         raise InputError(f"The files are about different subsets: {some(sorted(subsets))}. Pass --subset.")
     at_main = {name: Matching(matchings[name][main].aligned, rules, [main]) for name in files}
     entries = {name: _entry(name, files[name], matchings[name], at_main[name], thresholds, common) for name in files}
+    for name, results in runs.items():
+        entries[name].effort, entries[name].files = _effort(results), [folders[name].absolute().name]
     if bootstrap:
         samples = dict(zip(every, resample(every, bootstrap, seed), strict=True))
         draws = {
@@ -102,11 +119,27 @@ def compare(
     return comparison
 
 
+def _is_folder(source: object) -> bool:
+    return isinstance(source, str | os.PathLike) and Path(source).is_dir()
+
+
+def _effort(run: Results) -> Effort:
+    return Effort(
+        multiply_adds=run.multiply_adds,
+        counted="whole passes (Cour)" if run.cost else "torch ran them",
+        fps=run.profile.fps if run.profile else None,
+        peak_memory_mb=run.profile.peak_memory_mb if run.profile else None,
+        test_videos=run.test_videos - len(run.unreadable),
+        input=run.input,
+        hardware=run.provenance.hardware,
+    )
+
+
 def _thresholds(files: Mapping[str, Files], asked: list[float], by_default: bool) -> tuple[list[float], list[float]]:
     """The thresholds that some method has a file for, and those that all have."""
     named = {level for own in files.values() for level in own if level is not None}
     if named:
-        parse_thresholds(named, "custom")
+        parse_thresholds(named)
     unnamed = {level for level in asked if not any(abs(level - other) < 1e-9 for other in named)}
     wanted = unnamed | {level for level in named if by_default or any(abs(level - other) < 1e-9 for other in asked)}
     having = {level: [None in own or level in own for own in files.values()] for level in sorted(wanted)}

@@ -1,25 +1,39 @@
 """Looking a data set over before days are spent on it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from tadbench.baselines.method import Progress, silent
-from tadbench.datasets.benchmarks import thumos14
-from tadbench.datasets.benchmarks.adapters import VideoList, load_dataset, read_video_list
+from tadbench.baselines.outside.recipe import load_recipe
+from tadbench.datasets.benchmarks import BENCHMARKS
+from tadbench.datasets.benchmarks.loading import load_dataset
 from tadbench.datasets.cores import granted_cores
 from tadbench.datasets.dataset import Dataset
-from tadbench.datasets.errors import UnreadableVideo, counted
+from tadbench.datasets.errors import InputError, UnreadableVideo, counted
 from tadbench.datasets.files import PathLike
-from tadbench.datasets.video.frames import Video, open_video
-from tadbench.datasets.video.leaks import leaks
+from tadbench.datasets.formats.side_files import VideoList, read_video_list
+from tadbench.datasets.leaks import leaks
+from tadbench.datasets.video.features import BadFeatures
+from tadbench.datasets.video.frames import Video
+
+Row = tuple[str, str, str]
+"""A problem's code, its video and the detail."""
 
 _GRACE_SECONDS = 0.5
+_UNUSABLE = ("missing", "unreadable", "wrong_width", "not_finite", "wrong_length", "same_video")
 _REMEDIES = {
     "missing": "Get the file, or list the video for --exclude. Else training skips it; in a test it is missed.",
     "unreadable": "Get the file again, or list the video for --exclude. Otherwise it is treated as a missing one.",
+    "wrong_width": "Extract it again as the others were. Otherwise it is treated as a missing one.",
+    "not_finite": "Extract it again. Otherwise it is treated as a missing one.",
+    "wrong_length": "If most files are listed, correct features.stride or features.fps. Otherwise extract it again.",
+    "unknown_duration": "Give each video a `duration` in annotations.json, or put the videos beside the features.",
     "same_video": "List one of the two for --exclude. `reproduce` refuses to test on a video that it trains on.",
     "odd_rate": "Nothing, if this is the original file: times come from its timestamps. Windows count its frames.",
     "labels_past_end": "Check that the file is whole and the right one. Actions after its end count as missed.",
@@ -52,44 +66,72 @@ class Checked(msgspec.Struct):
     @property
     def lost(self) -> list[str]:
         """The videos that cannot be used."""
-        return [problem.video for problem in self.problems if problem.code in ("missing", "unreadable", "same_video")]
+        return [problem.video for problem in self.problems if problem.code in _UNUSABLE]
 
 
 def check_data(
-    dataset: str, data: PathLike, *, exclude: VideoList = None, decode: bool = True, progress: Progress = silent
+    dataset: str,
+    data: PathLike,
+    *,
+    recipe: PathLike | None = None,
+    settings: Sequence[str] = (),
+    exclude: VideoList = None,
+    decode: bool = True,
+    progress: Progress = silent,
 ) -> Checked:
-    """List missing and unreadable videos, odd frame rates and labels past a video's end. Nothing is changed or dropped.
+    """List what is wrong or odd about a data set's videos, features and labels. Nothing is changed or dropped.
 
-    Without `decode`, only each file's index and first frame are read, which misses damage further in.
+    `recipe` and `settings` give the `features` keys of your method. Without `decode`, only each video's index and first
+    frames are read, which misses damage further in.
     """
-    loaded = load_dataset(dataset, data).without(read_video_list(exclude))
-    names = list(dict.fromkeys([*loaded.train_videos, *loaded.test_videos]))
-
-    def look(name: str) -> Video | tuple[str, str]:
-        if name not in loaded.files:
-            return "missing", "no file was found"
-        try:
-            video = open_video(loaded.files[name], name)
-            if decode:
-                video.verify()
-        except UnreadableVideo as error:
-            return "unreadable", error.cause
-        return video
-
-    found: list[tuple[str, str, str]] = []
-    videos = []
-    with ThreadPoolExecutor(min(granted_cores(), 16)) as workers:
-        for done, (name, outcome) in enumerate(zip(names, workers.map(look, names), strict=True), 1):
-            progress("Checking videos", done, len(names))
-            if isinstance(outcome, Video):
-                videos.append((name, len(outcome), outcome.duration, _is_variable(outcome)))
-            else:
-                found.append((outcome[0], name, outcome[1]))
-    found += [("same_video", test, f"it has the frames of {train}") for test, train in leaks(loaded, (), progress)]
-    found += [*_oddities(loaded, videos), *_label_faults(loaded, set(names))]
+    reading, excluded = load_recipe(recipe, dataset, settings).reading, read_video_list(exclude)
+    main = load_dataset(dataset, data, reading)
+    main.require(training=bool(main.train_videos))
+    kinds = [main]
+    if reading.kind == "auto" and not main.inputs.layout:
+        with suppress(InputError):  # Two sets of features do no harm to a run on the videos.
+            kinds.append(load_dataset(dataset, data, replace(reading, kind="features")))
+    kinds = [own.without(excluded) for own in kinds if own.files]
+    names = list(dict.fromkeys([*kinds[0].train_videos, *kinds[0].test_videos]))
+    looked = [_look_over(own, names, decode, progress) for own in kinds]
+    found = dict.fromkeys([*(row for _, rows in looked for row in rows), *_label_faults(kinds[0], set(names))])
     problems = [Problem(*row, _REMEDIES[code]) for code in _REMEDIES for row in found if row[0] == code]
-    frames, seconds = sum(video[1] for video in videos), sum(video[2] for video in videos)
-    return Checked(dataset, loaded.synthetic, len(names), frames, seconds / 3600, problems)
+    frames, seconds = (sum(getattr(own, field) for own in looked[0][0]) for field in ("frames", "seconds"))
+    return Checked(dataset, main.synthetic, len(names), frames, seconds / 3600, problems)
+
+
+class _Seen(NamedTuple):
+    """A video that could be read. `rate` is its frames a second, or its steps a second."""
+
+    name: str
+    frames: int
+    seconds: float
+    rate: float
+    variable: bool
+
+
+def _look_over(data: Dataset, names: list[str], decode: bool, progress: Progress) -> tuple[list[_Seen], list[Row]]:
+    def look(name: str) -> _Seen | Row:
+        if name not in data.files:
+            return "missing", name, f"no {'file of features' if data.inputs.layout else 'file'} was found"
+        try:
+            opened = data.inputs.open(name)
+            if isinstance(opened, Video) and decode:
+                opened.verify()
+        except UnreadableVideo as error:
+            return error.code if isinstance(error, BadFeatures) else "unreadable", name, error.cause
+        variable = isinstance(opened, Video) and _is_variable(opened)
+        return _Seen(name, opened.source_frames, opened.duration, len(opened) / opened.duration, variable)
+
+    seen, found = list[_Seen](), list[Row]()
+    with ThreadPoolExecutor(min(granted_cores(), 16)) as workers:
+        for done, outcome in enumerate(workers.map(look, names), 1):
+            progress(f"Checking {'features' if data.inputs.layout else 'videos'}", done, len(names))
+            seen.append(outcome) if isinstance(outcome, _Seen) else found.append(outcome)
+    content = "features" if data.inputs.layout else "frames"
+    found += [("same_video", test, f"it has the {content} of {train}") for test, train in leaks(data, (), progress)]
+    found += _odd_lengths(data, seen) if data.inputs.layout else _odd_rates(seen)
+    return seen, [*found, *_late_labels(data, seen)]
 
 
 def _is_variable(video: Video) -> bool:
@@ -97,24 +139,41 @@ def _is_variable(video: Video) -> bool:
     return bool(longest > 1.5 * shortest)
 
 
-def _oddities(dataset: Dataset, videos: list[tuple[str, int, float, bool]]) -> Iterator[tuple[str, str, str]]:
-    usual = float(np.median([frames / seconds for _, frames, seconds, _ in videos] or [0]))
+def _odd_rates(videos: list[_Seen]) -> Iterator[Row]:
+    usual = float(np.median([video.rate for video in videos] or [0]))
+    for video in videos:
+        if video.variable or abs(video.rate / usual - 1) > 0.02:
+            kind = "a variable rate, on average " if video.variable else ""
+            yield "odd_rate", video.name, f"{kind}{video.rate:.2f} fps, where most have {usual:.2f}"
+
+
+def _odd_lengths(data: Dataset, videos: list[_Seen]) -> Iterator[Row]:
+    """With a stride, opening a file has checked its length. Without one, it is held against the other files."""
+    inputs = data.inputs
+    if unknown := [own.name for own in videos if own.name not in inputs.durations and own.name not in inputs.videos]:
+        yield "unknown_duration", unknown[0], f"the length of {counted(len(unknown), 'file')} could not be checked"
+    steps = {video.name: round(video.rate * video.seconds) for video in videos}
+    if (inputs.layout and inputs.layout.stride) or len(set(steps.values())) < 2:
+        return
+    spans = {video.name: video.frames if video.name in inputs.rates else video.seconds for video in videos}
+    usual = float(np.median([steps[name] / span for name, span in spans.items()]))
+    for name, span in spans.items():
+        if abs(steps[name] - usual * span) > 4 + (0.05 if name in inputs.rates else 0.25) * usual * span:
+            yield "wrong_length", name, f"{steps[name]:,} steps, where the other files suggest {usual * span:,.0f}"
+
+
+def _late_labels(dataset: Dataset, videos: list[_Seen]) -> Iterator[Row]:
     ends: dict[str, list[float]] = {}
     for name, start, end, _, _ in dataset.truth.instances.rows():
         ends.setdefault(name, []).append(max(start, end))
-    for name, frames, seconds, variable in videos:
-        if variable or abs(frames / seconds / usual - 1) > 0.02:
-            kind = "a variable rate, on average " if variable else ""
-            yield "odd_rate", name, f"{kind}{frames / seconds:.2f} fps, where most have {usual:.2f}"
+    for name, _, seconds, _, _ in videos:
         if late := [end for end in ends.get(name, []) if end > seconds + _GRACE_SECONDS]:
             yield "labels_past_end", name, f"{counted(len(late), 'action')}, up to {max(late):.1f} s of {seconds:.1f} s"
-    if thumos14.is_official(dataset.truth):
-        yield from (
-            ("known_bad", name, why) for name, why in thumos14.BAD_VIDEOS.items() if name in dataset.test_videos
-        )
 
 
-def _label_faults(dataset: Dataset, used: set[str]) -> Iterator[tuple[str, str, str]]:
+def _label_faults(dataset: Dataset, used: set[str]) -> Iterator[Row]:
+    bad = BENCHMARKS[dataset.truth.benchmark].known_bad(dataset.truth)
+    yield from (("known_bad", name, why) for name, why in bad.items() if name in dataset.test_videos)
     instances = dataset.truth.instances
     for video, start, end, label, _ in instances[instances.end <= instances.start].rows():
         yield "empty_labels", video, f"{label} from {start:g} s to {end:g} s"

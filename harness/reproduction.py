@@ -1,173 +1,160 @@
-"""The main job: train, test every method on every video, score, and report. Any step can be interrupted."""
+"""The main job: train a method, test it on every video, score it and report. Any step can be interrupted."""
 
-import inspect
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tadbench.baselines.cascade.imagenet import imagenet_hash, load_imagenet
-from tadbench.baselines.cascade.learned import LearnedNetworks
-from tadbench.baselines.cascade.methods import METHODS
-from tadbench.baselines.cascade.recipe import FITTING, STAGES, Recipe
-from tadbench.baselines.method import Method, Output, Progress, TrainingSet, silent
+from tadbench.baselines.method import Progress, silent
+from tadbench.baselines.outside.recipe import load_recipe
 from tadbench.baselines.training.devices import computing
-from tadbench.baselines.training.processes import barrier, cluster, from_leader, gathered, processes, rank, share
-from tadbench.baselines.training.weights import is_whole
-from tadbench.datasets.benchmarks.adapters import VideoList
-from tadbench.datasets.dataset import Fold
-from tadbench.datasets.errors import InputError, UnreadableVideo, some
-from tadbench.datasets.files import PathLike, digest, file_hash, fingerprint
-from tadbench.datasets.video.frames import open_video
-from tadbench.datasets.video.leaks import leaks
-from tadbench.harness.runs.assessment import Answers, assess
-from tadbench.harness.runs.folder import Answer, Run
-from tadbench.harness.runs.machine import code_hash, versions
-from tadbench.harness.runs.plan import DataOption, Plan, make_plan
-from tadbench.reports.results import Results
+from tadbench.baselines.training.processes import cluster, rank
+from tadbench.datasets.benchmarks import BENCHMARKS
+from tadbench.datasets.errors import InputError
+from tadbench.datasets.files import PathLike, write_json
+from tadbench.datasets.formats.side_files import VideoList
+from tadbench.reports.results import CASCADE, Results
+
+from .claims.setup import UNSEEN, UnseenSetup, cascade_setup
+from .metrics.protocols import choose
+from .reporting import check_report_folder, join, report, write_report
+from .runs.folder import Run
+from .runs.outside import OutsideSetup
+from .runs.plan import DataOption, Options, Plan, data_folders, make_plan
+from .runs.privacy import public
+from .runs.running import run
+from .runs.setup import Setup
+
+MAX_SEEDS = 100
 
 
 @dataclass(frozen=True)
 class Reproduction:
-    """A finished run."""
+    """A finished run. With several seeds, `folder` has the report over all `runs`, and `results` is the first."""
 
     folder: Path
-    results: Results
+    runs: Sequence[Results]
+
+    @property
+    def results(self) -> Results:
+        """The run's results."""
+        return self.runs[0]
 
 
 def reproduce(
     dataset: str,
     data: DataOption = None,
     *,
+    method: object = CASCADE,
     recipe: PathLike | None = None,
     settings: Sequence[str] = (),
     seed: int = 0,
+    seeds: str | Iterable[int] | None = None,
+    folds: str | None = None,
+    weights: PathLike | None = None,
     out: PathLike | None = None,
     exclude: VideoList = None,
     video_scores: PathLike | None = None,
     progress: Progress = silent,
 ) -> Reproduction | None:
-    """Train and test the cascade, and write a run folder. The same call goes on with an interrupted run.
+    """Train and test a method, and write a run folder. The same call goes on with an interrupted run.
 
     Args:
         dataset: "thumos14", "activitynet", "mpii-cooking", "generalization" or "custom".
-        data: The folder with labels and videos; for "generalization", one for each benchmark by name. Without it, a
-            generated sample is used.
-        recipe: "paper", "quick", "fast" or a TOML file.
+        data: The folder with labels and videos or features; for "generalization", one for each benchmark by name.
+            Without it, a generated sample is used.
+        method: "cascade", or your own as "MODULE:CLASS", as a class or as an instance (docs/extending.md).
+        recipe: A TOML file or, for the cascade, "paper", "quick" or "fast".
         settings: KEY=VALUE changes to the recipe.
-        seed: The seed of the networks' first weights and of the training clips.
+        seed: The seed of the first weights and of the training.
+        seeds: Several seeds, for one run each in a folder `seed<N>` and one report over them.
+        folds: A column of the labels, each of whose values is left out in turn.
+        weights: A run folder or saved weights, to test with no training.
         out: The run folder.
         exclude: Videos to leave out, as a file or a list.
-        video_scores: Outside video-level class scores, to label the cascade's proposals with.
+        video_scores: Outside video-level class scores, to label the method's proposals with.
         progress: Called with a task's name, the units done and the units in all.
 
     Returns:
         The folder and its results. Under `torchrun`, every process but the first gets None.
     """
-    plan = make_plan(dataset, data, recipe, settings, seed, out, exclude, video_scores)
-    with computing(plan.recipe.device) as device, ExitStack() as held:
-        with cluster(device):
-            leader, count = rank() == 0, processes()
-            progress = progress if leader else silent
-            if leader:
-                imagenet = _check(plan, progress)
-                held.enter_context(plan.run.locked())
-            plan = plan if plan.data else _on_the_sample(plan, progress)
-            if leader:
-                plan.run.begin(plan.identity(imagenet), plan.recipe, plan.excluded)
-            barrier()
-            untrained_on: dict[str, str] = {}
-            answers: Answers = {}
-            for fold in plan.main.folds:
-                networks = _train_and_test(plan, fold, untrained_on, answers, progress)
-        if not leader:
-            return None
-        plan.run.clear_cache()
-        return Reproduction(plan.run.folder, assess(plan, answers, networks, untrained_on, count, progress))
+    benchmarks = choose("data set", dataset, {name: (name,) for name in BENCHMARKS} | {UNSEEN: UnseenSetup.BENCHMARKS})
+    options = Options(
+        dataset=dataset.lower(),
+        folders=data_folders(benchmarks, data),
+        settings=settings,
+        folds=folds,
+        weights=None if weights is None else Path(weights),
+        exclude=exclude,
+        video_scores=Path(video_scores) if video_scores else None,
+    )
+    numbers = _seeds(seed, seeds)
+    if options.weights and seeds is not None:
+        raise InputError("--weights trains nothing, so --seeds would only repeat one result. Give one of the two.")
+    plan = make_plan(options, _setup(options, method, recipe, several=len(numbers) > 1))
+    folder = Path(out or Path("runs", plan.stem + (f"-seed{seed}" if seeds is None else "-seeds")))
+    places = {number: folder if seeds is None else folder / f"seed{number}" for number in numbers}
+    if seeds is not None:
+        check_report_folder(folder)
+    with computing(plan.setup.device) as device, cluster(device):
+        progress = progress if rank() == 0 else silent
+        done = [
+            run(
+                replace(plan, seed=number, run=Run(place)),
+                _publish,
+                progress if seeds is None else _of(number, progress),
+            )
+            for number, place in places.items()
+        ]
+    if not (runs := [results for results in done if results]):
+        return None
+    if seeds is not None:
+        report(places.values(), folder)
+    return Reproduction(folder, runs)
 
 
-def _check(plan: Plan, progress: Progress) -> str:
-    """Find what would stop the run, before anything is written. Gives the hash of the ImageNet weights."""
-    recipe, stages = plan.recipe, STAGES if "cascade" in plan.methods else STAGES[:1]
-    plan.run.check_folder()
-    try:
-        imagenet = imagenet_hash(recipe.detector.weights) if "detector" in stages else ""
-    except InputError:  # A trained detector does not need them, and one to be trained meets the error again.
-        imagenet = ""
-    outdated = plan.run.outdated(plan.identity(imagenet))
-    folders = [plan.run.weights(fold.name) for fold in plan.main.folds] if plan.data else [plan.run.folder]
-    for stage in stages:
-        if stage in outdated or not all(is_whole(folder / f"{stage}.safetensors") for folder in folders):
-            if (batch := getattr(recipe, stage).batch) < processes():
-                raise InputError(f"{processes()} processes cannot share the {stage}'s batch of {batch}. Start fewer.")
-            if stage == "detector":
-                load_imagenet(LearnedNetworks(recipe, "A").detector.trunk, recipe.detector.weights)
-    if plan.data and (same := leaks(plan.main, list(plan.data.values())[1:], progress)):
+def _seeds(seed: int, seeds: str | Iterable[int] | None) -> list[int]:
+    if seeds is not None and seed:
+        raise InputError("Give --seed or --seeds, not both.")
+    words = (
+        re.split(r"[,\s]+", seeds.strip(", "))
+        if isinstance(seeds, str)
+        else list(map(str, [seed] if seeds is None else seeds))
+    )
+    numbers = [int(word) for word in words if re.fullmatch(r"[0-9]{1,10}", word) and int(word) < 1 << 32]
+    if not 0 < len(set(numbers)) == len(words) <= MAX_SEEDS:
+        given = f"--seed {seed}" if seeds is None else f"--seeds {','.join(words)}"
         raise InputError(
-            f"Test videos have the same frames as training videos: {some((f'{a} = {b}' for a, b in same), 3)}. "
-            "List one of each pair for --exclude; `tadbench data check` names them all."
+            f"{given}: a seed is a whole number from 0 to {(1 << 32) - 1}. Give 1 to {MAX_SEEDS}, each once."
         )
-    return imagenet
+    return numbers
 
 
-def _on_the_sample(plan: Plan, progress: Progress) -> Plan:
-    if rank() == 0:
-        plan.generate_sample(progress)
-    barrier()
-    plan.generate_sample(silent)  # A process that cannot see some file yet makes the same one itself.
-    return plan.with_data({name: plan.run.sample / name for name in plan.benchmarks})
+def _setup(options: Options, method: object, recipe: PathLike | None, *, several: bool) -> Setup:
+    """Weights from a run bring its recipe along."""
+    if options.weights and not options.weights.exists():
+        raise InputError(f"--weights {options.weights}: there is no such file or folder.")
+    source = Run.around(options.weights) if options.weights else None
+    is_cascade = isinstance(method, str) and method.lower() == CASCADE
+    if source and ((trained := source.identity().method) == CASCADE) != is_cascade:
+        raise InputError(f"{options.weights} holds the weights of {trained}. Pass --method {trained}.")
+    recipe = recipe or (source.folder / "recipe.toml" if source else None)
+    if is_cascade:
+        return cascade_setup(options, recipe)
+    if options.dataset not in BENCHMARKS:
+        raise InputError(f"{options.dataset} is an experiment of the cascade's paper. Name a benchmark.")
+    chosen = load_recipe(recipe, options.dataset, options.settings)
+    return OutsideSetup(method, chosen, options.dataset, several=several)
 
 
-def _train_and_test(
-    plan: Plan, fold: Fold, untrained_on: dict[str, str], answers: Answers, progress: Progress
-) -> LearnedNetworks:
-    def labelled(task: str, done: int, total: int) -> None:
-        progress(f"Fold {fold.name}: {task}" if fold.name else task, done, total)
-
-    main = plan.main
-    training = TrainingSet(main.truth.only(fold.train), main.files, plan.seed, plan.run.cache, untrained_on)
-    networks = LearnedNetworks(plan.recipe, main.truth.classes, plan.seed)
-    for benchmark, data in plan.data.items():
-        recipe, unreadable = plan.recipe_for(benchmark), dict[str, str]()
-        methods = {name: METHODS[name](recipe, networks, data.truth) for name in plan.methods}
-        for method in methods.values():
-            method.fit(training, plan.run.weights(fold.name), labelled)
-        weights = from_leader(lambda: plan.run.weights_hash(fold.name), str)
-        videos = share(fold.test if data is main else data.test_videos)
-        for name, method in methods.items():
-            key, place = _answer_key(method, recipe, weights, plan.label_hashes), f"{benchmark}/{name}"
-            task, own = f"Testing {name}" + ("" if data is main else f" on {benchmark}"), {}
-            for done, video in enumerate(videos):
-                labelled(task, done, len(videos))
-                own[video] = _test(plan.run, place, method, video, data.files.get(video), key, unreadable)
-            labelled(task, len(videos), len(videos))
-            answers.setdefault(place, {}).update(gathered(own, Answer))
-    return networks
+def _of(seed: int, progress: Progress) -> Progress:
+    return lambda task, done, total: progress(f"Seed {seed}: {task}", done, total)
 
 
-def _answer_key(method: Method, recipe: Recipe, weights: str, labels: Mapping[str, str] | None) -> str:
-    """A hash of all that an answer depends on, but for the video. The oracle's depends on the labels."""
-    idle = ("name", "methods", "checkpoint_seconds", *FITTING)
-    settings = {key: value for key, value in recipe.flat().items() if key not in idle}
-    source = Path(getattr(inspect.getmodule(type(method)), "__file__", None) or "")
-    return digest([versions(), code_hash(), source.is_file() and file_hash(source), settings, weights, labels])
-
-
-def _test(
-    run: Run, place: str, method: Method, video: str, path: Path | None, key: str, unreadable: dict[str, str]
-) -> Answer:
-    """Run one method on one video, unless that is done. A video that failed is tried again by the next command."""
-    key, saved = digest([key, fingerprint(path)]), run.answer(place, video)
-    if saved and saved.key == key and not saved.unreadable:
-        return saved
-    output = Output()
-    try:
-        if path is None:
-            unreadable[video] = "no file was found"
-        elif video not in unreadable:
-            output = method.detect(open_video(path, video))
-    except UnreadableVideo as error:
-        unreadable[video] = error.cause
-    answer = Answer(key, output, unreadable.get(video))
-    run.save_answer(place, video, answer)
-    return answer
+def _publish(plan: Plan, results: Results) -> Results:
+    """`results.json` is written last but for the report, so it marks a finished run."""
+    paper = join([results := public(results)])
+    results.published, results.verdicts = paper.published, paper.verdicts
+    write_json(plan.run.folder / "results.json", results)
+    write_report(paper, plan.run.folder)
+    return results

@@ -7,6 +7,7 @@ from msgspec import Struct
 from .scores import DetectionScores, Interval, RecallScores
 
 FORMAT_VERSION = 1
+CASCADE = "cascade"
 THE_PAPER = "Coarse-to-fine (the paper)"
 
 
@@ -61,7 +62,10 @@ class Stage(Struct):
 
 
 class Profile(Struct):
-    """What `profile --json` prints. `decode` is timed alone; in a detection it overlaps the other stages."""
+    """What `profile --json` prints. Only the cascade has `stages`, a `cost`, an engine and a precision.
+
+    Its `decode` is timed alone; in a detection it overlaps the other stages.
+    """
 
     frames: int
     seconds: float
@@ -70,7 +74,7 @@ class Profile(Struct):
     repeats: int
     stages: dict[str, Stage]
     multiply_adds: int
-    cost: Cost
+    cost: Cost | None
     peak_memory_mb: float
     peak_gpu_memory_mb: float | None
     engine: str
@@ -155,11 +159,14 @@ class Provenance(Struct):
 
 
 class Results(Struct, kw_only=True):
-    """One run. `detection` and `proposals` are the cascade's; the unseen-class run has no detections."""
+    """One run. `detection` and `proposals` are its method's; one without classes has no detections."""
 
     format_version: int = FORMAT_VERSION
     synthetic: bool
     dataset: str
+    method: str = CASCADE
+    """What `--method` was."""
+    input: str = "video"
     name: str
     """What the tables call the method."""
     comparable: bool
@@ -168,6 +175,8 @@ class Results(Struct, kw_only=True):
     detection: DetectionScores | None
     proposals: RecallScores
     methods: dict[str, MethodResult] = {}
+    multiply_adds: int | None = None
+    """Over the test videos that could be read. For the cascade it is the paper's count, Cour."""
     test_videos: int = 0
     detections: int = 0
     unreadable: dict[str, str] = {}
@@ -175,6 +184,9 @@ class Results(Struct, kw_only=True):
     untrained_on: dict[str, str] = {}
     excluded: list[str] = []
     fused_video_scores: str | None = None
+    supplied_weights: str | None = None
+    """The hash of the weights, if they were given and not trained."""
+    fold_column: str | None = None
     folds: dict[str, float] = {}
     transfer: dict[str, Transfer] = {}
     cost: Cost | None = None
@@ -189,6 +201,10 @@ class Results(Struct, kw_only=True):
     published: list[Published] = []
     verdicts: list[Verdict] = []
     provenance: Provenance
+
+    def __post_init__(self) -> None:
+        if self.multiply_adds is None and self.cost:  # Release 0.1.0 has it only there.
+            self.multiply_adds = round(self.cost.measured.Cour)
 
 
 class Paper(Struct):
@@ -207,6 +223,18 @@ class Difference(Struct):
     p_value: float
 
 
+class Effort(Struct):
+    """What a compared run spent on its test videos. `counted` says how its multiply-adds were found."""
+
+    multiply_adds: int | None
+    counted: str
+    fps: float | None
+    peak_memory_mb: float | None
+    test_videos: int
+    input: str
+    hardware: str
+
+
 class Entry(Struct):
     """One compared method. `mAP` has None where it gave no file for a threshold; `scores` is at the main threshold."""
 
@@ -220,6 +248,7 @@ class Entry(Struct):
     scores: DetectionScores
     precision: list[float]
     proposals: RecallScores
+    effort: Effort | None = None
 
 
 class Comparison(Struct, kw_only=True):

@@ -6,6 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from tadbench.harness.runs.folder import Run
+
 TINY = Path(__file__).with_name("tiny.toml")
 FORMAT_1 = Path(__file__).with_name("run-format-1")
 COMMAND = [sys.executable, "-P", "-m", "tadbench.harness"]
@@ -42,6 +44,13 @@ def flat(results):
 
 def nearly(results):
     return {v: [(label, pytest.approx(row, abs=1e-3)) for label, row in own] for v, own in flat(results).items()}
+
+
+def load_networks(run, engine=None):
+    from tadbench.harness.inference import loaded  # conftest.py has settings to make before torch is imported.
+
+    with loaded(Run(run), engine=engine) as (_, cascade):
+        return cascade.networks
 
 
 def labels(*rows):

@@ -9,13 +9,16 @@ from helpers import flat, found, nearly, tadbench
 from tadbench.baselines.cascade.cascade import Cascade
 from tadbench.baselines.cascade.imagenet import load_imagenet
 from tadbench.baselines.cascade.learned import LearnedNetworks
+from tadbench.baselines.cascade.pool import cut_into_pieces
 from tadbench.baselines.cascade.recipe import load_recipe
-from tadbench.baselines.training.weights import load_tensors
-from tadbench.datasets.benchmarks.adapters import load_dataset
+from tadbench.baselines.method import TrainingSet, silent
+from tadbench.baselines.training.devices import seeded
+from tadbench.baselines.training.loop import Trainer
+from tadbench.datasets.benchmarks.loading import load_dataset
 from tadbench.datasets.segments import pairwise_tiou
 from tadbench.datasets.video.frames import open_video
 from tadbench.harness import detect, evaluate, reproduce
-from tadbench.harness.inference import as_segments
+from tadbench.harness.runs.assessment import as_segments
 
 pytestmark = pytest.mark.slow
 
@@ -26,32 +29,37 @@ def test_training_solves_the_generated_sample_and_untrained_networks_do_not(tmp_
     assert json.loads((run / "results.json").read_text())["detection"]["mAP"][2] >= 0.80
     data, recipe = load_dataset("thumos14", run / "sample"), load_recipe("quick")
     networks = LearnedNetworks(recipe, data.truth.classes)
-    load_imagenet(networks.detector.trunk, recipe.detector.weights)
+    load_imagenet(networks.detector.backbone, recipe.detector.weights)
     untrained = {
         name: Cascade(recipe, networks).detect(open_video(data.files[name])).detections for name in data.test_videos
     }
     assert evaluate(as_segments(untrained), data.truth, subset="test").at(0.5) < 0.10
 
 
-def test_the_paper_recipe_lowers_both_losses_and_fine_tunes_the_trunk(small_sample, tmp_path):
-    settings = ["frames.size=32", "classifier.size=32", "classifier.steps=80", "detector.steps=20", "detector.batch=8"]
-    results = reproduce("thumos14", small_sample, recipe="paper", settings=settings, out=tmp_path).results
-    for losses in results.losses.values():
-        assert sum(losses[-3:]) < 0.95 * sum(losses[:3])
-    recipe = load_recipe("paper")
-    trunk = LearnedNetworks(recipe, "A").detector.trunk
-    load_imagenet(trunk, recipe.detector.weights)
-    assert not load_tensors(tmp_path / "detector.safetensors")["trunk.conv1.weight"].equal(trunk.conv1.weight)
+@pytest.mark.parametrize(("name", "first_layer"), [("classifier", "conv1.weight"), ("detector", "trunk.conv1.weight")])
+def test_the_paper_recipe_fits_a_batch_and_trains_the_first_layer(small_sample, tmp_path, name, first_layer):
+    """One batch over and over, since a short training's loss depends much on which clips it happens to draw."""
+    settings = ["frames.size=32", "classifier.size=32", "classifier.batch=8", "detector.batch=2", "device=cpu"]
+    data, recipe = load_dataset("thumos14", small_sample), load_recipe("paper", settings=settings)
+    networks, training = LearnedNetworks(recipe, data.truth.classes), TrainingSet(data.truth, data.inputs, 0, tmp_path)
+    load_imagenet(networks.detector.backbone, recipe.detector.weights)
+    with networks.task(name, cut_into_pieces(training, recipe, tmp_path, silent), training, tmp_path, silent) as task:
+        trainer, batch, before = (
+            Trainer(task, networks.device),
+            task.draw(0),
+            task.network.state_dict()[first_layer].clone(),
+        )
+        with seeded(0):
+            losses = [trainer.step(step, batch) for step in range(20)]
+    assert min(losses[-5:]) < 0.7 * losses[0]
+    assert not task.network.state_dict()[first_layer].equal(before)
 
 
-@pytest.fixture(scope="module")
-def kth_run(reference, tmp_path_factory):
-    settings = ["methods=[]", "curves.sweep=[]"]
-    return reproduce("custom", reference / "kth", recipe="fast", settings=settings, out=tmp_path_factory.mktemp("kth"))
-
-
-def test_real_video_is_learned_and_a_single_file_detected(reference, kth_run):
+def test_real_video_is_learned_and_a_single_file_detected(reference, tmp_path):
     """Which gait a single action is called varies with the training. Where the actions lie does not."""
+    kth_run = reproduce(
+        "custom", reference / "kth", recipe="fast", settings=["methods=[]", "curves.sweep=[]"], out=tmp_path
+    )
     results, name = kth_run.results, "person07_walking_d2_uncomp"
     assert not results.synthetic
     assert results.detection.at(0.5) >= 0.60

@@ -13,8 +13,8 @@ from tadbench.baselines.training.weights import is_usable, load_tensors, save_te
 from tadbench.datasets.files import digest, fingerprint
 from tadbench.datasets.segments import Floats, Ints, pairwise_tiou
 
-from .engines import FusedTrunk
-from .networks import Trunk, resize
+from .engines import FusedBackbone
+from .networks import Backbone, resize
 from .pool import Piece
 from .recipe import Recipe, Training
 from .windows import GRAIN, add_context, sample_frames, scales, within
@@ -128,13 +128,15 @@ def detector_batch(pool: Loaded, recipe: Recipe, seed: Sequence[int]) -> list[Te
 
 
 class FeatureCache:
-    """A frozen trunk's features on disk, keyed by everything that they depend on."""
+    """A frozen backbone's features on disk, keyed by everything that they depend on."""
 
-    def __init__(self, folder: Path, trunk: Trunk, recipe: Recipe, device: torch.device) -> None:
+    def __init__(self, folder: Path, backbone: Backbone, recipe: Recipe, device: torch.device) -> None:
         self._folder, self._recipe = folder, recipe
-        self._trunk = FusedTrunk(trunk, recipe.training.precision, device)
-        weights = hashlib.sha256(b"".join(x.cpu().numpy().tobytes() for x in trunk.state_dict().values())).hexdigest()
-        layers = [repr(trunk), weights]
+        self._backbone = FusedBackbone(backbone, recipe.training.precision, device)
+        weights = hashlib.sha256(
+            b"".join(x.cpu().numpy().tobytes() for x in backbone.state_dict().values())
+        ).hexdigest()
+        layers = [repr(backbone), weights]
         self._key = [layers, recipe.frames, recipe.detector.views, recipe.training, device.type, GRAIN]
 
     def path(self, piece: Piece) -> Path:
@@ -152,7 +154,7 @@ class FeatureCache:
         pixels = load_pixels(piece, recipe, recipe.frames.size, GRAIN)
         rng = np.random.default_rng(int(self._identity(piece), 16))
         views = [
-            self._trunk(augment(pixels, rng, recipe.training, flip=view % 2 == 1) if view else pixels).half()
+            self._backbone(augment(pixels, rng, recipe.training, flip=view % 2 == 1) if view else pixels).half()
             for view in range(recipe.detector.views)
         ]
         features = torch.stack(views).cpu()

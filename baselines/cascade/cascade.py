@@ -12,11 +12,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from tadbench.baselines.method import Detection, Output, Progress, Proposal, TrainingSet, Variant, Work
+from tadbench.baselines.method import Detection, Progress, Proposal, TrainingSet
 from tadbench.datasets.segments import Floats, Ints
 from tadbench.datasets.video.frames import Video
+from tadbench.datasets.video.inputs import Input
 
 from .decoding import FrameOutputs, Group, decode, frame_nms, likely_classes, nms
+from .output import CascadeOutput, Variant, Work
 from .recipe import Recipe
 from .windows import HOPS, add_context, confidence, sample_frames, sliding_windows, watershed
 
@@ -85,9 +87,9 @@ class Cascade:
         """Train both networks."""
         self.networks.fit(training, folder, progress)
 
-    def detect(self, video: Video) -> Output:
+    def detect(self, video: Input) -> CascadeOutput:
         """Find the actions in one forward pass over the video."""
-        video = video.resampled(self.recipe.rate)
+        video = self._resampled(video)
         threshold, tolerance = self.recipe.candidates.threshold, self.recipe.candidates.tolerance
         sweep = self.recipe.curves.sweep if self.curves else ()
         found, further = {level: Findings() for level in (threshold, *sweep)}, Findings()
@@ -106,17 +108,21 @@ class Cascade:
             upper = [group._replace(score=(1 + group.score) / 2) for group in proposals]
             lower = [group._replace(score=group.score / 2) for group in further.class_blind]
             proposals = nms(upper + lower, self.recipe.curves.nms_threshold)
-        return Output(
-            in_seconds(video, main.candidates),
-            in_seconds(video, proposals),
+        return CascadeOutput(
             self._detections(video, main),
-            Work(video.source_frames, len(video), len(windows), len(windows), len(main.candidates), video.duration),
+            in_seconds(video, proposals),
+            in_seconds(video, own),
+            in_seconds(video, main.candidates),
+            Work(len(video), len(windows), len(windows), len(main.candidates)),
             [
                 Variant(level, in_seconds(video, found[level].candidates), self._detections(video, found[level]))
                 for level in sweep
             ],
-            in_seconds(video, own),
         )
+
+    def _resampled(self, video: Input) -> Video:
+        assert isinstance(video, Video)
+        return video.resampled(self.recipe.rate)
 
     def _confidences(self, windows: Ints, scores: Floats) -> dict[int, Floats]:
         """The confidence of each scale, by the length of its cells."""
@@ -182,9 +188,9 @@ class CoarseOnly(Cascade):
         """Train the classifier."""
         self.networks.fit(training, folder, progress, detector=False)
 
-    def detect(self, video: Video) -> Output:
+    def detect(self, video: Input) -> CascadeOutput:
         """Find the candidates, and those of the grid as proposals."""
-        video = video.resampled(self.recipe.rate)
+        video = self._resampled(video)
         windows, whole = sliding_windows(len(video), self.recipe.windows.lengths), range(len(video))
         with self.networks.read(video, self._memory) as reading:
             scales = self._confidences(windows, reading.window_scores(len(video)))
@@ -192,16 +198,16 @@ class CoarseOnly(Cascade):
         candidates = self._candidates(scales, whole, settings.threshold, settings.tolerance, video)
         grid = [Group(*candidate, ()) for candidate in self._grid(scales, whole, video)]
         proposals = nms(grid, self.recipe.curves.nms_threshold)
-        work = Work(video.source_frames, len(video), len(windows), len(windows), 0, video.duration)
-        return Output(in_seconds(video, candidates), in_seconds(video, proposals), None, work)
+        work = Work(len(video), len(windows), len(windows), 0)
+        return CascadeOutput(None, in_seconds(video, proposals), candidates=in_seconds(video, candidates), work=work)
 
 
 class DetectorOnly(Cascade):
     """No gate: every window is a candidate. Its cost is the paper's Cdec."""
 
-    def detect(self, video: Video) -> Output:
+    def detect(self, video: Input) -> CascadeOutput:
         """Refine every window."""
-        video = video.resampled(self.recipe.rate)
+        video = self._resampled(video)
         windows, findings = sliding_windows(len(video), self.recipe.windows.lengths), Findings()
         with self.networks.read(video, self._memory) as reading:
             for block in blocks(video):
@@ -210,8 +216,8 @@ class DetectorOnly(Cascade):
                     reading, [Candidate(start, min(end, len(video)), 1) for start, end in own], findings, video
                 )
         proposals = nms(findings.class_blind, self.recipe.curves.nms_threshold)[: self.recipe.curves.per_video]
-        work = Work(video.source_frames, len(video), len(windows), 0, len(windows), video.duration)
-        return Output([], in_seconds(video, proposals), self._detections(video, findings), work)
+        work = Work(len(video), len(windows), 0, len(windows))
+        return CascadeOutput(self._detections(video, findings), in_seconds(video, proposals), work=work)
 
 
 class SlidingWindow(DetectorOnly):

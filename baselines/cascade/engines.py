@@ -13,13 +13,14 @@ import torch
 from torch import Tensor
 
 from tadbench.baselines.training.devices import upload
+from tadbench.baselines.training.schedule import Precision
 from tadbench.datasets.segments import Floats, Ints, Pixels
 from tadbench.datasets.video.frames import Video
 
 from .decoding import FrameOutputs
 from .gates import LITERAL_BATCH, Gate, LiteralGate, SharedStem, TunedGate
-from .networks import Classifier, Detector, Trunk, fused, normalise
-from .recipe import Precision, Recipe
+from .networks import Backbone, Classifier, Detector, fused, normalise
+from .recipe import Recipe
 from .windows import GRAIN, within
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
@@ -30,17 +31,17 @@ def frames_at_once(size: int, device: torch.device) -> int:
     return 256 if device.type == "cuda" else int(np.clip(112**2 // size**2, 1, 8)) * 16
 
 
-class FusedTrunk:
-    """The trunk for inference: (N, H, W, 3) bytes to (N, channels) features."""
+class FusedBackbone:
+    """The backbone for inference: (N, H, W, 3) bytes to (N, channels) features."""
 
-    def __init__(self, trunk: Trunk, precision: Precision, device: torch.device) -> None:
+    def __init__(self, backbone: Backbone, precision: Precision, device: torch.device) -> None:
         self._dtype, self._device = DTYPES[precision], device
-        self._trunk = fused(trunk).to(device, self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._backbone = fused(backbone).to(device, self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @torch.no_grad()
     def __call__(self, frames: Tensor) -> Tensor:
         batches = frames.split(frames_at_once(frames.shape[1], self._device))
-        return torch.cat([self._trunk(normalise(upload(b, self._device)).to(self._dtype)).float() for b in batches])
+        return torch.cat([self._backbone(normalise(upload(b, self._device)).to(self._dtype)).float() for b in batches])
 
 
 class Engine:
@@ -57,9 +58,9 @@ class Engine:
         return SharedStem(self.classifier, DTYPES[self.recipe.precision])
 
     @cached_property
-    def trunk(self) -> FusedTrunk:
-        """The trunk for the tuned engine."""
-        return FusedTrunk(self.detector.trunk, self.recipe.precision, self.device)
+    def backbone(self) -> FusedBackbone:
+        """The backbone for the tuned engine."""
+        return FusedBackbone(self.detector.backbone, self.recipe.precision, self.device)
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -142,14 +143,14 @@ class Pass:
         return normalise(pixels.unflatten(0, frames.shape)).contiguous()
 
     def _compute_features(self, frames: Ints) -> None:
-        """Send each frame through the trunk once, whatever candidates hold it."""
+        """Send each frame through the backbone once, whatever candidates hold it."""
         oldest = self._decoded - len(self._ring)
         self._features = {frame: row for frame, row in self._features.items() if frame >= oldest}
         new = [frame for frame in np.unique(frames).tolist() if frame not in self._features]
         batch = frames_at_once(self._engine.recipe.frames.size, self._engine.device)
         for start in range(0, len(new), batch):
             part = new[start : start + batch]
-            features = self._engine.trunk(self._recall(np.array(part))).cpu().numpy()
+            features = self._engine.backbone(self._recall(np.array(part))).cpu().numpy()
             self._features.update(zip(part, features, strict=True))
 
     def _shared_features(self, frames: Ints) -> Tensor:

@@ -10,7 +10,7 @@ from tadbench.datasets.errors import InputError
 from tadbench.datasets.files import file_hash
 
 RANDOM = "random"
-"""The `detector.weights` that leave the trunk as it was initialised."""
+"""The `detector.weights` that leave the backbone as it was initialised."""
 
 MODEL = "timm/resnet50.a1_in1k"
 REVISION = "767268603ca0cb0bfe326fa87277f19c419566ef"
@@ -39,10 +39,10 @@ def imagenet_hash(source: str) -> str:
     return SHA256 if source == MODEL and not Path(source).exists() else file_hash(imagenet_file(source))
 
 
-def load_imagenet(trunk: nn.Module, source: str) -> None:
-    """Give a trunk its first weights."""
+def load_imagenet(backbone: nn.Module, source: str) -> None:
+    """Give a backbone its first weights."""
     if source != RANDOM:
-        load_into(trunk, imagenet_file(source))
+        load_into(backbone, imagenet_file(source))
 
 
 def _from_hub(model: str, revision: str | None) -> Path:

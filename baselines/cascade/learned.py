@@ -13,7 +13,9 @@ from torch import Tensor, nn
 from tadbench.baselines.method import Progress, TrainingSet
 from tadbench.baselines.training.devices import choose_device, memory_advice, seeded
 from tadbench.baselines.training.loop import Task, train
+from tadbench.baselines.training.notes import forgive, noted_unreadable
 from tadbench.baselines.training.processes import barrier, batch_mean, from_leader, gathered, rank, share
+from tadbench.baselines.training.schedule import Schedule
 from tadbench.baselines.training.weights import is_usable, leaders_tensors, load_into, save_tensors
 from tadbench.datasets.errors import UnreadableVideo
 from tadbench.datasets.files import write_json
@@ -25,8 +27,8 @@ from .engines import Engine, Pass
 from .imagenet import load_imagenet
 from .lengths import length_fit, usual_lengths
 from .networks import Classifier, Detector, detection_loss, normalise
-from .pool import Piece, Pool, cut_into_pieces, forgive, noted_unreadable
-from .recipe import STAGES, Recipe, Schedule
+from .pool import Piece, Pool, cut_into_pieces
+from .recipe import STAGES, Recipe
 from .windows import GRAIN
 
 
@@ -56,9 +58,9 @@ class LearnedNetworks:
         """How well each class fits each length, by the training labels."""
         return length_fit(self.detector.lengths.cpu().numpy(), seconds)
 
-    def load(self, folder: Path, names: Sequence[str] = STAGES) -> None:
-        """Load trained weights."""
-        for name in names:
+    def load(self, folder: Path) -> None:
+        """Load both networks' trained weights."""
+        for name in STAGES:
             load_into(getattr(self, name), folder / f"{name}.safetensors")
         self.__dict__.pop("engine", None)
 
@@ -67,9 +69,9 @@ class LearnedNetworks:
         names = [name for name in STAGES[: 1 + detector] if name not in self._fitted]
         missing = from_leader(lambda: [n for n in names if not is_usable(folder / f"{n}.safetensors")], list[str])
         if missing and rank() == 0:
-            forgive(training, folder)
+            forgive(training.files, folder)
         if "detector" in missing:
-            self._from_leader(self.detector.trunk, partial(load_imagenet, source=self.recipe.detector.weights))
+            self._from_leader(self.detector.backbone, partial(load_imagenet, source=self.recipe.detector.weights))
             self.detector.lengths.copy_(torch.from_numpy(usual_lengths(training.truth.instances)))
         barrier()
         pieces = cut_into_pieces(training, self.recipe, folder, progress) if missing else []
@@ -93,7 +95,7 @@ class LearnedNetworks:
             progress(f"Training the {task.name}", step, task.schedule.steps)
 
         checkpoint = folder / f"{task.name}.checkpoint.safetensors"
-        history = train(task, self.recipe, self.device, checkpoint, seed, advance)
+        history = train(task, self.device, checkpoint, self.recipe.checkpoint_seconds, seed, advance)
         if rank() == 0:
             write_json(folder / f"{task.name}.training.json", history)
             save_tensors(folder / f"{task.name}.safetensors", getattr(self, task.name).eval().state_dict())
@@ -126,18 +128,18 @@ class LearnedNetworks:
         load: Callable[[Piece], Tensor] = partial(load_pixels, recipe=recipe, size=size, grain=grain)
         frame_bytes = 3 * size**2
         if name == "detector" and settings.frozen:
-            cache = FeatureCache(training.cache, self.detector.trunk, recipe, self.device)
+            cache = FeatureCache(training.cache, self.detector.backbone, recipe, self.device)
             network, load, frame_bytes = (
                 self.detector.head,
                 cache.load,
-                2 * settings.views * self.detector.trunk.channels,
+                2 * settings.views * self.detector.backbone.channels,
             )
             own = share(pieces) if schedule.steps else []
             for done, piece in enumerate(own):
-                progress("Caching the trunk's features", done, len(own))
+                progress("Caching the backbone's features", done, len(own))
                 with suppress(UnreadableVideo):  # The pool meets the same fault, and notes it.
                     cache.load(piece)
-                progress("Caching the trunk's features", done + 1, len(own))
+                progress("Caching the backbone's features", done + 1, len(own))
             barrier()
         fitting = (recipe.training.memory_mb << 20) * grain // frame_bytes
         batch, loss = (classifier_batch, _classifier_loss) if name == "classifier" else (detector_batch, self._loss)
@@ -146,7 +148,7 @@ class LearnedNetworks:
             def draw(step: int) -> list[Tensor]:
                 return batch(pool.at(step / schedule.steps), recipe, [training.seed, step])
 
-            yield Task(name, network, schedule, draw, loss)
+            yield Task(name, network, schedule, recipe.training.precision, draw, loss)
 
     def _loss(self, network: nn.Module, batch: Sequence[Tensor]) -> Tensor:
         inputs, seconds, action, classes, distances, certain = batch

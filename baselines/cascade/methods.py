@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from tadbench.baselines.method import Method
 from tadbench.datasets.errors import InputError
 from tadbench.datasets.truth import Truth
 
@@ -10,7 +9,7 @@ from .cascade import Cascade, CoarseOnly, DetectorOnly, Networks, SlidingWindow
 from .oracle import Oracle
 from .recipe import Recipe
 
-METHODS: dict[str, Callable[[Recipe, Networks, Truth], Method]] = {
+METHODS: dict[str, Callable[[Recipe, Networks, Truth], Cascade]] = {
     "cascade": lambda recipe, networks, truth: Cascade(recipe, networks, curves=True),
     "detector-only": lambda recipe, networks, truth: DetectorOnly(recipe, networks),
     "coarse-only": lambda recipe, networks, truth: CoarseOnly(recipe, networks),

@@ -127,7 +127,7 @@ class Bottleneck(nn.Module):
         return self.bn3(self.conv3(y)).add_(self.downsample(x)).relu_()
 
 
-class Trunk(nn.Sequential):
+class Backbone(nn.Sequential):
     """ResNet-50 cut after some stages and pooled over space: (N, 3, H, W) frames to (N, channels) features."""
 
     def __init__(self, settings: recipe.Detector) -> None:
@@ -208,24 +208,40 @@ class Head(nn.Module):
 
 
 class Detector(nn.Module):
-    """The trunk on each of (B, S, 3, H, W) frames, then the head. It carries the classes' usual `lengths`."""
+    """The backbone on each of (B, S, 3, H, W) frames, then the head. It carries the classes' usual `lengths`."""
 
     def __init__(self, classes: int, settings: recipe.Detector) -> None:
         super().__init__()
-        self.settings, self.trunk = settings, Trunk(settings)
-        self.head = Head(self.trunk.channels, classes, settings)
+        self.settings, self.backbone = settings, Backbone(settings)
+        self.head = Head(self.backbone.channels, classes, settings)
         self.lengths = nn.Buffer(torch.ones(2, classes))
+        self.register_state_dict_post_hook(_as_stored)  # type: ignore[no-untyped-call]
+        self.register_load_state_dict_pre_hook(_as_loaded)  # type: ignore[no-untyped-call]
 
     def forward(self, clips: Tensor, seconds: Tensor) -> Prediction:
         settings, learning = self.settings, self.training and torch.is_grad_enabled()
         if not learning or settings.accumulate == 1:
-            trunk = self.trunk.recomputing if learning and settings.recompute else self.trunk
-            return self.head(trunk(clips.flatten(0, 1)).unflatten(0, clips.shape[:2]), seconds)
+            backbone = self.backbone.recomputing if learning and settings.recompute else self.backbone
+            return self.head(backbone(clips.flatten(0, 1)).unflatten(0, clips.shape[:2]), seconds)
         # Each part has frames of every clip, so its batch norms see much what those of the whole batch would. The
-        # head sees the whole batch, and the trunk's gradient then adds up part by part.
+        # head sees the whole batch, and the backbone's gradient then adds up part by part.
         parts = [clips[:, first :: settings.accumulate].flatten(0, 1) for first in range(settings.accumulate)]
-        features = torch.stack([_recomputed(self.trunk, part) for part in parts], dim=1)
+        features = torch.stack([_recomputed(self.backbone, part) for part in parts], dim=1)
         return self.head(features.view(*clips.shape[:2], -1), seconds)
+
+
+def _renamed(state: dict[str, Tensor], old: str, new: str) -> None:
+    for name in [name for name in state if name.startswith(old)]:
+        state[new + name.removeprefix(old)] = state.pop(name)
+
+
+def _as_stored(_: nn.Module, state: dict[str, Tensor], prefix: str, *__: object) -> None:
+    """Weight files and checkpoints of format 1 have the backbone under `trunk`."""
+    _renamed(state, f"{prefix}backbone.", f"{prefix}trunk.")
+
+
+def _as_loaded(_: nn.Module, state: dict[str, Tensor], prefix: str, *__: object) -> None:
+    _renamed(state, f"{prefix}trunk.", f"{prefix}backbone.")
 
 
 def detection_loss(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -12,11 +11,12 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from tadbench.baselines.method import UNREADABLE_NOTES, Progress, TrainingSet
+from tadbench.baselines.method import Progress, TrainingSet
+from tadbench.baselines.training.notes import note_unreadable, noted_unreadable
 from tadbench.datasets.cores import granted_cores
 from tadbench.datasets.errors import InputError, UnreadableVideo, some
-from tadbench.datasets.files import digest, write
-from tadbench.datasets.video.frames import DECODER_FAULT, Video, open_video
+from tadbench.datasets.video.frames import Video, open_video
+from tadbench.datasets.video.inputs import MISSING
 
 from .recipe import Recipe, Windows
 from .targets import Labels
@@ -43,32 +43,6 @@ class Piece:
         return self.start + self.labels.frames
 
 
-def note_unreadable(folder: Path, video: str, cause: str) -> None:
-    """Leave a note that outlives this process. Each video has its own file, so processes cannot clash."""
-    write(_note(folder, video), f"{video}\n{cause}")
-
-
-def _note(folder: Path, video: str) -> Path:
-    return folder / UNREADABLE_NOTES / f"{digest(video)[:16]}.txt"
-
-
-def noted_unreadable(folder: Path) -> dict[str, str]:
-    """The training videos that were left out, with the causes."""
-    notes = {
-        path: path.read_text("utf-8", "replace").partition("\n") for path in (folder / UNREADABLE_NOTES).glob("*.txt")
-    }
-    return dict(sorted((video, cause) for path, (video, _, cause) in notes.items() if path == _note(folder, video)))
-
-
-def forgive(training: TrainingSet, folder: Path) -> None:
-    """Drop the notes on videos whose decoder failed for a reason that has passed."""
-    for video, cause in noted_unreadable(folder).items():
-        if cause.startswith(DECODER_FAULT) and video in training.files:
-            with suppress(UnreadableVideo):
-                open_video(training.files[video]).verify()
-                _note(folder, video).unlink()
-
-
 def cut_into_pieces(training: TrainingSet, recipe: Recipe, folder: Path, progress: Progress) -> list[Piece]:
     """Index the training videos and cut the long ones, outside actions where that can be done."""
 
@@ -76,7 +50,7 @@ def cut_into_pieces(training: TrainingSet, recipe: Recipe, folder: Path, progres
         try:
             if name in training.files:
                 return open_video(training.files[name], name).resampled(recipe.rate)
-            note_unreadable(folder, name, "no file was found")
+            note_unreadable(folder, name, MISSING)
         except UnreadableVideo as error:
             note_unreadable(folder, name, error.cause)
         return None

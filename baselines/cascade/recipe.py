@@ -1,34 +1,24 @@
-"""Recipes: every setting of a run, typed and validated. docs/recipes.md explains each one."""
+"""The cascade's recipes: every setting, typed and validated. docs/recipes.md explains each one."""
 
 from __future__ import annotations
 
-import difflib
-import re
-import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import msgspec
 from msgspec import Meta
 
+from tadbench.baselines import recipes
+from tadbench.baselines.recipes import Amount, Count, Device, Section, Share
+from tadbench.baselines.training.schedule import Precision, Schedule
 from tadbench.datasets.errors import InputError
-from tadbench.datasets.files import read_text
 
-Count = Annotated[int, Meta(ge=1)]
-Share = Annotated[float, Meta(ge=0, le=1)]
-Amount = Annotated[float, Meta(ge=0, le=1e6)]
 Side = Annotated[int, Meta(ge=8, le=1024)]
 Engine = Literal["literal", "tuned"]
-Precision = Literal["fp32", "bf16"]
 BUILT_IN = ("paper", "quick", "fast")
 STAGES = ("classifier", "detector")
 FITTING = ("training.memory_mb", "detector.recompute", "detector.accumulate")
 """The keys that fit a training to a machine. As with the number of threads, a change to them keeps all work."""
-
-
-class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A table of a recipe."""
 
 
 class Frames(Section, frozen=True):
@@ -51,19 +41,6 @@ class Windows(Section, frozen=True):
             raise ValueError("the first length must be a multiple of `samples`, and the others of the first")
         if list(self.lengths) != sorted(set(self.lengths)):
             raise ValueError("the lengths must rise")
-
-
-class Schedule(Section, frozen=True):
-    """How one network is trained. `batch` is the global batch, over all processes."""
-
-    steps: Annotated[int, Meta(ge=0)]
-    batch: Count
-    optimizer: Literal["sgd", "adamw"]
-    learning_rate: Amount
-    decay_every: Count
-    momentum: Annotated[float, Meta(ge=0, lt=1)]
-    weight_decay: Amount
-    clip_norm: Amount
 
 
 class Classifier(Schedule, frozen=True):
@@ -142,7 +119,7 @@ class Recipe(Section, frozen=True):
     methods: tuple[str, ...]
     engine: Engine
     precision: Precision
-    device: Literal["auto", "cpu", "cuda"]
+    device: Device
     checkpoint_seconds: Amount
     frames: Frames
     windows: Windows
@@ -173,15 +150,12 @@ class Recipe(Section, frozen=True):
 
     def flat(self) -> dict[str, Any]:
         """Every setting by its dotted key."""
-        return dict(_flatten(msgspec.json.decode(msgspec.json.encode(self))))
+        return recipes.flat(self)
 
     def updated(self, settings: dict[str, Any], source: str = "--set") -> Recipe:
         """This recipe with other values for some dotted keys."""
-        known = self.flat()
-        for key in settings.keys() - known.keys():
-            nearest = difflib.get_close_matches(key, known, 1, 0)[0]
-            raise InputError(f"{source}: there is no recipe key {key!r}. The nearest is {nearest!r}.")
-        return _validate(known | settings, source)
+        recipes.check_keys(settings, self.flat(), source)
+        return recipes.typed(self.flat() | settings, Recipe, source)
 
 
 def stage_of(key: str) -> str | None:
@@ -190,25 +164,7 @@ def stage_of(key: str) -> str | None:
     return section if section in STAGES else None
 
 
-def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items():
-        is_section = isinstance(value, dict) and not prefix
-        yield from _flatten(value, f"{key}.") if is_section else [(prefix + key, value)]
-
-
-def _validate(settings: dict[str, Any], source: str) -> Recipe:
-    nested: dict[str, Any] = {}
-    for key, value in settings.items():
-        section, _, name = key.rpartition(".")
-        (nested.setdefault(section, {}) if section else nested)[name] = value
-    try:
-        return msgspec.convert(nested, Recipe)
-    except msgspec.ValidationError as error:
-        problem = re.sub(r" - at `\$\.(.*)`", r" for \1", str(error))
-        raise InputError(f"{source}: {problem}. See docs/recipes.md.") from None
-
-
-def load_recipe(name: str, dataset: str = "thumos14", settings: Iterable[str] = (), base: str = "paper") -> Recipe:
+def load_recipe(name: str, dataset: str = "", settings: Iterable[str] = (), base: str = "paper") -> Recipe:
     """A built-in recipe or a TOML file, with its `[datasets.<dataset>]` table and then KEY=VALUE settings applied.
 
     A file changes the built-in recipe that its `base` key names, or else `base`.
@@ -216,33 +172,10 @@ def load_recipe(name: str, dataset: str = "thumos14", settings: Iterable[str] = 
     path = Path(__file__).parent / "recipes" / f"{name}.toml" if name in BUILT_IN else Path(name)
     if not path.is_file():
         raise InputError(f"There is no recipe {name!r}. Choose {', '.join(BUILT_IN)}, or name a TOML file.")
-    text = read_text(path)
-    try:
-        table = tomllib.loads(text)
-    except RecursionError:
-        raise InputError(f"{path}: a value is nested too deeply. See docs/recipes.md.") from None
-    except ValueError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
-    base, overrides = table.pop("base", base), table.pop("datasets", {})
-    if base not in BUILT_IN:
+    values = recipes.read_settings(path, dataset)
+    if (base := values.pop("base", base)) not in BUILT_IN:
         raise InputError(f"{path}: `base` must be one of {', '.join(BUILT_IN)}.")
-    benchmarks = ("thumos14", "activitynet", "mpii-cooking", "custom")
-    if not isinstance(overrides, dict) or not all(
-        k in benchmarks and isinstance(v, dict) for k, v in overrides.items()
-    ):
-        raise InputError(f"{path}: the tables under `datasets` must be named {', '.join(benchmarks)}.")
-    values = {"name": path.stem} | dict(_flatten(table)) | dict(_flatten(overrides.get(dataset, {})))
-    recipe = _validate(values, name) if name == "paper" else load_recipe(base, dataset).updated(values, name)
-    return recipe.updated(dict(map(_parse_setting, settings)))
-
-
-def _parse_setting(setting: str) -> tuple[str, Any]:
-    key, equals, value = setting.partition("=")
-    if not equals:
-        raise InputError(f"--set {setting}: write KEY=VALUE, like classifier.steps=100.")
-    try:
-        return key.strip(), tomllib.loads(f"value = {value}")["value"]
-    except RecursionError:
-        raise InputError(f"--set {key}: the value is nested too deeply. See docs/recipes.md.") from None
-    except ValueError:
-        return key.strip(), value
+    recipe = (
+        recipes.typed(values, Recipe, name) if name == "paper" else load_recipe(base, dataset).updated(values, name)
+    )
+    return recipe.updated(recipes.parse_settings(settings))

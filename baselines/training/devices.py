@@ -67,8 +67,7 @@ def computing(name: str) -> Iterator[torch.device]:
             for flag, value in (("allow_tf32", False), ("deterministic", True)):  # fp32 is to mean fp32.
                 undo.callback(setattr, cudnn, flag, getattr(cudnn, flag))
                 setattr(cudnn, flag, value)
-        with memory_advice("Close what else uses it, or lower frames.size or candidates.longest with --set"):
-            yield device
+        yield device
 
 
 @contextmanager

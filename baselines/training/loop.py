@@ -12,12 +12,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from tadbench.baselines.cascade.recipe import Recipe, Schedule
 from tadbench.datasets.errors import InputError
 
 from .batch_norm import synchronised
 from .devices import seeded, upload
 from .processes import processes, rank, total
+from .schedule import Precision, Schedule
 from .weights import is_usable, leaders_tensors, load_tensors, save_tensors
 
 
@@ -31,6 +31,7 @@ class Task:
     name: str
     network: nn.Module
     schedule: Schedule
+    precision: Precision
     draw: Callable[[int], list[Tensor]]
     loss: Callable[[nn.Module, Sequence[Tensor]], Tensor]
 
@@ -38,8 +39,8 @@ class Task:
 class Trainer:
     """A network with its optimiser."""
 
-    def __init__(self, task: Task, recipe: Recipe, device: torch.device) -> None:
-        self._task, self._device, self._bf16 = task, device, recipe.training.precision == "bf16"
+    def __init__(self, task: Task, device: torch.device) -> None:
+        self._task, self._device, self._bf16 = task, device, task.precision == "bf16"
         network, schedule = task.network.to(device).train(), task.schedule
         self._model = DistributedDataParallel(network) if processes() > 1 else network
         shared = {"lr": schedule.learning_rate, "weight_decay": schedule.weight_decay}
@@ -85,13 +86,18 @@ class Trainer:
 
 
 def train(
-    task: Task, recipe: Recipe, device: torch.device, checkpoint: Path, seed: int, progress: Callable[[int], None]
+    task: Task,
+    device: torch.device,
+    checkpoint: Path,
+    checkpoint_seconds: float,
+    seed: int,
+    progress: Callable[[int], None],
 ) -> dict[str, list[float]]:
     """Run the steps that `checkpoint` has not done.
 
     Gives each step's `loss`, its `seconds`, and how many of those were spent `waiting` for clips.
     """
-    trainer, steps = Trainer(task, recipe, device), task.schedule.steps
+    trainer, steps = Trainer(task, device), task.schedule.steps
     log: list[list[float]] = []
     if state := leaders_tensors(lambda: load_tensors(checkpoint) if is_usable(checkpoint) else {}):
         trainer.restore(state)
@@ -111,7 +117,7 @@ def train(
             if not math.isfinite(loss):
                 raise InputError(f"The {task.name}'s loss is {loss} at step {step}. Lower {task.name}.learning_rate.")
             log.append([loss, time.perf_counter() - started, waiting])
-            if rank() == 0 and time.monotonic() - saved >= recipe.checkpoint_seconds:
+            if rank() == 0 and time.monotonic() - saved >= checkpoint_seconds:
                 save_tensors(checkpoint, trainer.state() | {"log": torch.tensor(log, dtype=torch.float64)})
                 saved = time.monotonic()
     progress(steps)

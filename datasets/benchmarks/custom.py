@@ -1,55 +1,71 @@
-"""The custom layout: `videos/` and an `annotations.csv` of video, start, end, label and subset."""
+"""The user's own data: `videos/` or `features/`, and `annotations.csv` or `annotations.json`."""
 
-import math
-from collections import Counter
 from pathlib import Path
 
-from tadbench.datasets.dataset import Dataset, single_fold
+from tadbench.datasets.dataset import Fold, single_fold
 from tadbench.datasets.errors import InputError
-from tadbench.datasets.files import find, read_text
-from tadbench.datasets.formats.sheets import Sheet, Table
-from tadbench.datasets.names import fold, video_stem
-from tadbench.datasets.truth import Span, Truth, subset_key
+from tadbench.datasets.files import as_text, find, is_json, read_utf8
+from tadbench.datasets.formats import json_labels, table_labels
+from tadbench.datasets.formats.sheets import Sheet
+from tadbench.datasets.formats.table_labels import NUMBERS, TEXTS
+from tadbench.datasets.synthetic.script import Layout, Shot, scripts
+from tadbench.datasets.truth import Truth, subset_key
 
-LABEL_FILE = r"annotations\.csv(\.gz)?"
-TEXTS = ("video", "label", "subset")
-NUMBERS = ("start", "end")
+from .specification import Benchmark
+
+LABEL_FILES = (r"annotations\.csv(\.gz)?", r"annotations\.json(\.gz)?")
 
 
-def read_labels(table: Table) -> Truth:
-    """Read the rows. One with only a video and a subset lists a video with no action."""
-    table.require("video", "subset")
-    listed = set(table.texts["video"][1])
-    videos = [stem if (stem := video_stem(name)) in listed else name for name in table.text("video")]
-    labels = table.text("label")
-    subsets = table.text("subset") if "subset" in table.texts else ["all"] * len(videos)
-    spelling = {fold(label): label for label, _ in reversed(Counter(labels).most_common())}
-    subset_names: dict[str, str] = {}
-    subset_of: dict[str, str] = {}
-    spans: list[Span] = []
-    times = zip(table.numbers["start"].tolist(), table.numbers["end"].tolist(), strict=True)
-    for row, (video, (start, end), label, subset) in enumerate(zip(videos, times, labels, subsets, strict=True)):
-        subset = subset_names.setdefault(subset_key(subset), subset.lower())
-        if subset_of.setdefault(video, subset) != subset:
-            raise table.error(row, f"{video} is already in the subset {subset_of[video]!r}. Keep a video in one.")
-        if label and math.isfinite(start) and math.isfinite(end):
-            spans.append((video, start, end, spelling[fold(label)]))
-        elif label or not (math.isnan(start) and math.isnan(end)):
-            raise table.error(row, "the start, the end or the label is empty or NaN. Give all three, or none.")
-    return Truth.of(table.source, "custom", spans, subset_of)
+def read_table(sheet: Sheet) -> Truth:
+    """Read a table with the columns video, start, end, label and, if it has one, subset."""
+    return table_labels.read_labels(sheet.read(TEXTS, NUMBERS, ["subset"]), BENCHMARK.name)
 
 
 def find_labels(root: Path) -> Truth:
-    """Read the `annotations.csv` nearest to `root`."""
-    paths = sorted(find(root, LABEL_FILE), key=lambda path: len(path.parts))
+    """Read the `annotations.csv` nearest to `root`, or else the `annotations.json`."""
+    paths = sorted(find(root, LABEL_FILES[0]) or find(root, LABEL_FILES[1]), key=lambda path: len(path.parts))
     if not paths:
-        raise InputError(f"{root} holds no annotations.csv with the columns video,start,end,label,subset.")
+        raise InputError(
+            f"{root} holds no annotations.csv with the columns video,start,end,label,subset, and no annotations.json."
+        )
     if len(paths) > 1 and len(paths[0].parts) == len(paths[1].parts):
         raise InputError(f"{root} holds both {paths[0]} and {paths[1]}. Name the folder of one.")
-    return read_labels(Sheet(paths[0], read_text(paths[0]), TEXTS + NUMBERS).read(TEXTS, NUMBERS, ["subset"]))
+    if is_json(content := read_utf8(paths[0])):
+        return json_labels.read_labels(paths[0], content, BENCHMARK.name)
+    return read_table(Sheet(paths[0], as_text(paths[0], content), TEXTS + NUMBERS))
 
 
-def load(root: Path) -> Dataset:
-    """Train on the subset `train` and test on `test`."""
-    truth = find_labels(root)
-    return Dataset.of(root, truth, single_fold(truth, "train", "test"))
+def read_column(truth: Truth, column: str) -> dict[str, str]:
+    """Each video's value in a column of the table, or for a key of its JSON entry."""
+    path = Path(truth.source)
+    return (json_labels.read_key if is_json(read_utf8(path)) else table_labels.read_column)(path, column)
+
+
+def folds(truth: Truth) -> list[Fold]:
+    """Train on `train` and test on `test`, or on `validation` where that is the only other subset with labels."""
+    labelled = {subset_key(name) for name in truth.subsets if len(truth.subset(name).instances)}
+    return single_fold(truth, "train", "validation" if labelled - {"train"} == {"validation"} else "test")
+
+
+def sample(seed: int, scale: float) -> Layout:
+    shots: list[Shot] = []
+    rows = "video,start,end,label,subset\n"
+    for part, (subset, videos) in enumerate((("train", 15), ("test", 8))):
+        for number, script in enumerate(scripts(max(round(videos * scale), 2), 5, 2 * seed + part), 1):
+            shots.append((f"videos/{subset}_{number:02}.mp4", script, 25))
+            for action in script.actions:
+                for label in action.labels:
+                    rows += f"{subset}_{number:02},{action.start / 25},{action.end / 25},{label},{subset}\n"
+    return shots, {"annotations.csv": rows}
+
+
+BENCHMARK = Benchmark(
+    name="custom",
+    title="custom data",
+    label_files=LABEL_FILES,
+    find_labels=find_labels,
+    folds=folds,
+    read_table=read_table,
+    read_column=read_column,
+    sample=sample,
+)

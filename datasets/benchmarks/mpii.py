@@ -3,17 +3,21 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from fractions import Fraction
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
-from tadbench.datasets.dataset import Dataset, Fold, find_videos
+from tadbench.datasets.dataset import Fold, find_videos, leave_out
 from tadbench.datasets.errors import InputError, UnreadableVideo
 from tadbench.datasets.files import find, read_text
 from tadbench.datasets.formats.sheets import Sheet
+from tadbench.datasets.synthetic.script import CLASSES, Layout, Shot, scripts
 from tadbench.datasets.truth import Truth
 from tadbench.datasets.video.frames import open_video
+
+from .specification import Benchmark, TestSet
 
 LABEL_FILE = r"detectionGroundtruth-1-0\.csv(\.gz)?"
 COLUMNS = ("subject", "video", "start", "end", "id", "label")
@@ -35,7 +39,7 @@ def read_labels(sheet: Sheet, root: Path) -> Truth:
     rows = zip(videos, (table.numbers["start"] - 1).tolist(), table.numbers["end"].tolist(), labels, strict=True)
     spans = [span for span in rows if span[3].lower() != _BACKGROUND.lower()]
     subset_of = {video: "test" if subject in LEFT_OUT else "train" for video, subject in subject_of.items()}
-    truth = Truth.of(sheet.path, "mpii-cooking", spans, subset_of)
+    truth = Truth.of(sheet.path, BENCHMARK.name, spans, subset_of)
     persons = {f"s{person:02}": [video for video in subject_of if subject_of[video] == person] for person in LEFT_OUT}
     truth = replace(
         truth,
@@ -68,14 +72,48 @@ def find_labels(root: Path) -> Truth:
     return read_labels(Sheet(paths[0], read_text(paths[0]), COLUMNS, [COLUMNS]), root)
 
 
-def load(root: Path) -> Dataset:
-    """One fold for each left-out person, trained on everybody else."""
-    truth = find_labels(root)
-    folds = [
-        Fold(name, [video for video in truth.videos if video not in own], own)
-        for name, own in truth.subsets.items()
-        if name not in ("train", "test")
-    ]
-    if not folds:
+def read_column(truth: Truth, column: str) -> dict[str, str]:
+    """Each video's person, as in `s08`. No other column describes a whole video."""
+    path = Path(truth.source)
+    table = Sheet(path, read_text(path), COLUMNS, [COLUMNS]).read(["video"], ["subject"])
+    persons = (f"s{int(person):02}" for person in table.numbers["subject"])
+    return dict(zip(table.text("video"), persons, strict=True)) if column.lower() == "subject" else {}
+
+
+def folds(truth: Truth) -> list[Fold]:
+    """One fold for each of the seven test persons, trained on everybody else."""
+    tested = {f"s{person:02}" for person in LEFT_OUT}
+    persons = {video: person for video, person in read_column(truth, "subject").items() if person in tested}
+    if not persons:
         raise InputError(f"{truth.source} has none of the test persons {LEFT_OUT}. Use the official file.")
-    return Dataset.of(root, truth, folds)
+    return leave_out(truth.videos, persons)
+
+
+def sample(seed: int, scale: float) -> Layout:
+    shots: list[Shot] = []
+    rows = ""
+    persons = sorted((*LEFT_OUT, 11, 12, 13, 14, 15))
+    for person, script in zip(persons, scripts(len(persons), max(round(5 * scale), 1), seed), strict=True):
+        name = f"s{person:02}-d01-cam-002"
+        shots.append((f"videos/{name}.avi", script, Fraction(147, 5)))
+        rows += f"{person},{name},1,{script.actions[0].start},1, Background activity\n"
+        for action in script.actions:
+            for label in action.labels:
+                rows += f"{person},{name},{action.start + 1},{action.end},{CLASSES.index(label) + 2},{label}\n"
+    return shots, {"detectionGroundtruth-1-0.csv": rows}
+
+
+BENCHMARK = Benchmark(
+    name="mpii-cooking",
+    title="MPII Cooking",
+    label_files=(LABEL_FILE,),
+    find_labels=find_labels,
+    folds=folds,
+    table_layouts=(COLUMNS,),
+    read_table=lambda sheet: read_labels(sheet, sheet.path.parent) if {"subject", "id"} <= {*sheet.header} else None,
+    read_column=read_column,
+    at_rates=at_rates,
+    thresholds=(0.5,),
+    test_set=TestSet(videos=1, classes=64, folds=7),
+    sample=sample,
+)

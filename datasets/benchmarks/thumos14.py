@@ -2,17 +2,22 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 
-from tadbench.datasets.dataset import Dataset, single_fold
+from tadbench.datasets.dataset import single_fold
 from tadbench.datasets.errors import InputError
 from tadbench.datasets.files import find, read_text
 from tadbench.datasets.formats.sheets import Sheet
 from tadbench.datasets.names import read_class_ids, video_stem
+from tadbench.datasets.synthetic.script import CLASSES as SAMPLE_CLASSES
+from tadbench.datasets.synthetic.script import Layout, Shot, scripts
 from tadbench.datasets.truth import AMBIGUOUS, Span, Truth
+
+from .specification import Benchmark, TestSet
 
 LABEL_FILE = r"(.+)_(val|test)\.txt(\.gz)?"
 CLASS_LIST = r"(detclasslist|Class[ _]Index_Detection)\.txt(\.gz)?"
@@ -45,7 +50,7 @@ _NOT_30_FPS: dict[float, dict[str, tuple[int, ...]]] = {
 
 def is_official(truth: Truth) -> bool:
     """Whether these are THUMOS14's own classes and videos, and not others in its layout."""
-    return truth.benchmark == "thumos14" and set(truth.classes) <= set(CLASSES)
+    return set(truth.classes) <= set(CLASSES)
 
 
 def official_rates(truth: Truth) -> dict[str, float]:
@@ -57,7 +62,7 @@ def official_rates(truth: Truth) -> dict[str, float]:
         for number in numbers
     }
     official = [video for video in truth.videos if re.fullmatch(r"video_(test|validation)_\d{7}", video)]
-    return {video: rates.get(video, 30.0) for video in official} if is_official(truth) else {}
+    return {video: rates.get(video, 30.0) for video in official}
 
 
 def label_files(root: Path) -> list[Path]:
@@ -94,7 +99,7 @@ def read_labels(root: Path) -> Truth:
                 raise InputError(f"{path}: {video} is in both the val and the test files. Keep a video in one subset.")
     spans = [span for _, rows_of_class in read.values() for span in rows_of_class]
     classes = [*(label for _, label in read), *ids.values()]
-    truth = Truth.of(root, "thumos14", spans, dict(sorted(subset_of.items())), classes)
+    truth = Truth.of(root, BENCHMARK.name, spans, dict(sorted(subset_of.items())), classes)
     return replace(truth, class_ids=ids, protocol="thumos14")
 
 
@@ -113,8 +118,10 @@ def _class_ids(root: Path, folders: set[Path], labels: set[str]) -> dict[str, st
     return lists[0] if lists and all(ids == lists[0] for ids in lists) else {}
 
 
-def read_daps(sheet: Sheet) -> Truth:
+def read_daps(sheet: Sheet) -> Truth | None:
     """Read the ground-truth table of DAPs, which has frames and rates too, and numbers the classes from 0."""
+    if "labelidx" not in sheet.header:
+        return None
     table = sheet.read(["video"], ["start", "end", "finit", "fend", "videoduration", "fps", "labelidx"])
     table.require("video", *table.numbers)
     columns, videos = table.numbers, table.text("video")
@@ -125,7 +132,7 @@ def read_daps(sheet: Sheet) -> Truth:
     spans = zip(videos, columns["start"].tolist(), columns["end"].tolist(), labels, strict=True)
     subset_of = {video: "val" if "validation" in video else "test" for video in videos}
     return replace(
-        Truth.of(sheet.path, "thumos14", spans, subset_of),
+        Truth.of(sheet.path, BENCHMARK.name, spans, subset_of),
         class_ids={str(index): name for index, name in enumerate(CLASSES)},
         durations=dict(zip(videos, columns["videoduration"].tolist(), strict=True)),
         rates=dict(zip(videos, columns["fps"].tolist(), strict=True)),
@@ -133,7 +140,38 @@ def read_daps(sheet: Sheet) -> Truth:
     )
 
 
-def load(root: Path) -> Dataset:
-    """Train on the validation videos and test on the test videos, as is the convention."""
-    truth = read_labels(root)
-    return Dataset.of(root, truth, single_fold(truth, "val", "test"))
+def sample(seed: int, scale: float) -> Layout:
+    shots: list[Shot] = []
+    files: dict[str, str | bytes] = {}
+    for part, (subset, word, videos) in enumerate((("val", "validation", 15), ("test", "test", 8))):
+        lines = dict.fromkeys((*SAMPLE_CLASSES, AMBIGUOUS), "")
+        for number, script in enumerate(scripts(max(round(videos * scale), 2), 5, 2 * seed + part, ambiguous=True), 1):
+            name, fps = f"video_{word}_{number:07}", 25 if number % 3 == 2 else 30
+            shots.append((f"{word}/{name}.mp4", script, fps))
+            for action in script.actions:
+                for label in action.labels:
+                    lines[label] += f"{name}  {action.start / fps:.2f} {action.end / fps:.2f}\n"
+        files |= {f"annotation_{subset}/{label}_{subset}.txt": text for label, text in lines.items()}
+        files[f"annotation_{subset}/detclasslist.txt"] = "".join(
+            f"{n} {name}\n" for n, name in enumerate(SAMPLE_CLASSES, 1)
+        )
+    return shots, files
+
+
+BENCHMARK = Benchmark(
+    name="thumos14",
+    title="THUMOS14",
+    label_files=(LABEL_FILE,),
+    find_labels=read_labels,
+    folds=partial(single_fold, train="val", test="test"),  # The convention: its training set is trimmed.
+    read_table=read_daps,
+    knows_ids=lambda videos: all(video.startswith(("video_test_", "video_validation_")) for video in videos),
+    recall_protocol="turn",
+    test_set=TestSet(videos=213, classes=20),
+    is_official=is_official,
+    bad_videos=BAD_VIDEOS,
+    class_ids=dict(zip(map(str, OFFICIAL_IDS), CLASSES, strict=True)),
+    rates=official_rates,
+    seen_classes=lambda: SEEN_CLASSES,
+    sample=sample,
+)

@@ -5,8 +5,7 @@ its length; at rest the phases stay where they are. Any single frame is therefor
 or in the background. Drifting discs, the figure's strolling and flickering light are distractors.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from fractions import Fraction
 from math import cos, pi, sin
 from pathlib import Path
@@ -18,57 +17,7 @@ from tadbench.datasets.files import replacing
 from tadbench.datasets.segments import Floats, Pixels
 from tadbench.datasets.truth import AMBIGUOUS
 
-CLASSES = ("Kick", "Pump", "Swell", "Twirl", "Wave")
-ACTION_SHARE = 0.3
-_LENGTHS = (32, 64, 128, 64, 256, 32, 128, 64, 512, 32, 64)
-
-
-@dataclass(frozen=True)
-class Action:
-    """Frames `start` up to `end`. Several labels mean several motions at once."""
-
-    start: int
-    end: int
-    labels: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Script:
-    """What happens in one video."""
-
-    frames: int
-    actions: Sequence[Action]
-    seed: int
-
-
-def scripts(
-    videos: int, actions_each: int, seed: int, *, stretch: int = 1, ambiguous: bool = False, one_class: bool = False
-) -> list[Script]:
-    """Plan videos that together hold every class and all five window lengths, times `stretch`.
-
-    Unless each video has `one_class`, every fourth has a span with two labels. With `ambiguous`, another fourth has a
-    faint motion labelled Ambiguous.
-    """
-    rng = np.random.default_rng(seed)
-    deck = rng.permutation(videos * actions_each).reshape(videos, actions_each)
-    planned = []
-    for number, cards in enumerate(deck):
-        lengths = [round(_LENGTHS[card % len(_LENGTHS)] * stretch * rng.uniform(0.9, 1.2)) for card in cards]
-        labels: list[tuple[str, ...]] = [(CLASSES[card % len(CLASSES)],) for card in cards]
-        if one_class:
-            labels = [(CLASSES[3 * number % len(CLASSES)],)] * len(cards)
-        elif number % 4 == 0:
-            labels[0] += (CLASSES[(cards[0] + rng.integers(1, len(CLASSES))) % len(CLASSES)],)
-        background = sum(lengths) * (1 / ACTION_SHARE - 1)
-        if ambiguous and number % 4 == 1:
-            lengths.append(48)
-            labels.append((AMBIGUOUS,))
-        room = np.convolve(lengths, [1, 1]) * rng.uniform(0.4, 1.6, len(lengths) + 1)
-        gaps = np.round(background * room / room.sum()).astype(int)
-        ends = np.cumsum(gaps[:-1] + lengths).tolist()
-        actions = [Action(end - length, end, own) for end, length, own in zip(ends, lengths, labels, strict=True)]
-        planned.append(Script(ends[-1] + int(gaps[-1]), actions, int(rng.integers(1 << 31))))
-    return planned
+from .script import CLASSES, Script
 
 
 def phases(script: Script) -> Floats:

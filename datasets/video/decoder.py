@@ -1,17 +1,12 @@
-"""The decoding process. It runs apart from the caller, so that a hang or a crash costs one video.
-
-It answers each line of JSON on standard input with messages on standard output: a kind, a length and the bytes.
-"""
+"""The decoding process. It runs apart from the caller, so that a hang or a crash costs one video."""
 
 import hashlib
-import os
-import struct
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
-from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any
 
 import av
 import msgspec
@@ -20,137 +15,18 @@ from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 
-from tadbench.datasets.segments import Floats, Pixels
+from tadbench.datasets.segments import Pixels
 
-from .frames import ALIVE, DATA, DONE, FAILED, HEADER, MAX_FRAME_PIXELS, MAX_VIDEO_BYTES, Index, Request
+from .index import Alive, Fault, Orientation, index, open_stream
+from .messages import Reply, Request
+
+if sys.platform == "win32":
+    from multiprocessing.connection import PipeConnection as Connection
+else:
+    from multiprocessing.connection import Connection
 
 _FRAMES_A_MESSAGE = 16
 _DECORD_BYTES = 256 << 20
-_MOST_REORDERED = 32
-"""No codec stores a frame further than this from its place in the display order."""
-
-# Before release 19, PyAV refuses a file with a tag that is not UTF-8.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
-
-
-class Fault(Exception):
-    """The file cannot be used, for the reason given."""
-
-
-def _open(path: str) -> tuple[InputContainer, VideoStream]:
-    size = Path(path).stat().st_size
-    if size == 0:
-        raise Fault("the file is empty")
-    if size > MAX_VIDEO_BYTES:
-        raise Fault(f"the file is larger than {MAX_VIDEO_BYTES >> 30} GiB, the limit")
-    with Path(path).open("rb") as file:
-        if file.read(256).lstrip().startswith(b"<"):
-            raise Fault("the file is a web page, not a video; the download failed")
-    try:
-        # A playlist under a video's name must not make FFmpeg open other files or addresses.
-        formats = "mov,matroska,avi,ogg,mpeg,mpegts,asf,flv,m4v,h264,hevc,mpegvideo,mxf,nut,gif"
-        container = av.open(path, "r", container_options={"format_whitelist": formats}, **_ANY_TAGS)
-    except av.FFmpegError:
-        raise Fault("the file is not a video, or is cut off before its index") from None
-    streams = [stream for stream in container.streams.video if not stream.disposition & stream.disposition.attached_pic]
-    if not streams or streams[0].codec_context is None:
-        raise Fault("the file has no video stream that can be decoded")
-    stream = streams[0]
-    width, height = stream.codec_context.width, stream.codec_context.height
-    if width * height > MAX_FRAME_PIXELS:
-        raise Fault(f"its frames of {width}x{height} are past the limit of {MAX_FRAME_PIXELS:,} pixels")
-    return container, stream
-
-
-class Orientation(NamedTuple):
-    """What a display matrix asks for, in this order. Together they give every quarter turn and mirror image."""
-
-    transpose: bool = False
-    flip_rows: bool = False
-    flip_columns: bool = False
-
-    @classmethod
-    def of(cls, frame: av.VideoFrame) -> "Orientation":
-        """A frame's orientation. The matrix shows the pixel (x, y) at (a x + c y, b x + d y)."""
-        matrix = frame.side_data.get("DISPLAYMATRIX")
-        if matrix is None:
-            return cls()
-        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
-        return cls(True, b < 0, c < 0) if abs(b) > abs(a) else cls(False, d < 0, a < 0)
-
-    def shown(self, pixels: Pixels) -> Pixels:
-        """(H, W, 3) pixels as a player shows them."""
-        pixels = pixels.swapaxes(0, 1) if self.transpose else pixels
-        return pixels[:: -1 if self.flip_rows else 1, :: -1 if self.flip_columns else 1]
-
-
-def frame_times(stamps: Floats, step: float) -> Floats:
-    """Rising times from the timestamps in file order, where NaN is none; `step` is the header's frame duration.
-
-    Frames that share a stamp are spread up to the next one. Where stamps are missing or start again, as in joined
-    recordings, the rate is taken to be constant.
-    """
-    count = len(stamps)
-    distinct, firsts = np.unique(np.sort(stamps), return_index=True)
-    if np.isnan(stamps).any() or len(distinct) == 1:
-        return np.nan_to_num(distinct[0]) + np.arange(count) * step
-    if np.abs(np.argsort(stamps, kind="stable") - np.arange(count)).max() > _MOST_REORDERED:
-        pieces = np.split(stamps, np.flatnonzero(np.diff(stamps) < -_MOST_REORDERED * step) + 1)
-        longest = max(pieces, key=len)
-        return distinct[0] + np.arange(count) * (np.ptp(longest) / (len(longest) - 1) if np.ptp(longest) else step)
-    end = distinct[-1] + (count - firsts[-1]) * np.median(np.diff(distinct) / np.diff(firsts))
-    return np.interp(np.arange(count), [*firsts, count], [*distinct, end])
-
-
-def index(path: str, out: BinaryIO) -> Index:
-    """Every frame's time, from the packets' timestamps. Only the first frame is decoded."""
-    container, stream = _open(path)
-    with container:
-        stamps, last, hidden, reached, first = [], 0, 0, 0.0, None
-        for number, packet in enumerate(container.demux()):
-            if number % 10_000 == 9_999:
-                _send(out, ALIVE)
-            stamp = packet.dts if packet.pts is None else packet.pts
-            if stamp is not None and packet.time_base:
-                reached = max(reached, float((stamp + (packet.duration or 0)) * packet.time_base))
-            if packet.stream is None or packet.stream.index != stream.index:
-                continue
-            if first is None:
-                first = next(iter(stream.decode(packet)), None)
-            if packet.is_discard:
-                hidden += 1
-            elif packet.size:
-                stamps.append(stamp)
-                last = packet.duration or 0
-        if first is None:
-            raise Fault("the file has no frame that can be decoded; it is damaged or cut off")
-        # The average comes from the frames' durations, which some writers give as a single tick.
-        average, guessed = stream.average_rate or 0, stream.guessed_rate or stream.average_rate or 25
-        step = float(1 / (average if 0 < average <= 2 * guessed else guessed))
-        tick = float(stream.time_base or np.nan)
-        known = np.array(stamps, float) * tick
-        stamped = not np.isnan(known).any()
-        if container.format.name != "avi" and stamped and first.pts is not None:
-            # A recording that starts in the middle of a group of pictures has packets that give no frame.
-            early = np.flatnonzero(known < first.pts * tick)
-            known = np.delete(known, early[early < np.argmax(known == first.pts * tick) + _MOST_REORDERED])
-        times, orientation = frame_times(known, step), Orientation.of(first)
-        exact = np.array_equal(times, np.sort(known))
-        promised = (container.duration or 0) / av.time_base
-        if container.format.name == "avi":
-            promised = max(promised, stream.frames * step)
-        if stamped and reached < promised - max(0.5, 2 * step, 0.01 * promised):
-            raise Fault(f"the file is cut off: it ends at {reached:.1f} s of {promised:.1f} s")
-        final = times[-1] - times[-2] if len(times) > 1 else last * tick if last and stamped else step
-        plain = not hidden and len(times) == len(stamps) and not any(orientation) and len(container.streams.video) == 1
-        # decord skips the first frames of an MPEG transport stream without a word, so it gets only indexed formats.
-        plain = plain and container.format.name.startswith(("mov", "matroska", "avi"))
-        edges = np.append(times, times[-1] + final) - times[0]
-        aspect = (first.width / first.height) ** (-1 if orientation.transpose else 1)
-        # AVI has no display times, so a seek is exact only in codecs that never reorder or skip frames.
-        codec = stream.codec_context.name
-        reordered_blindly = container.format.name == "avi" and not codec.startswith(("msmpeg4", "mjpeg"))
-        return Index(edges.tolist(), float(times[0]), plain, exact and not reordered_blindly, aspect)
 
 
 def _with_decord(request: Request) -> Iterator[Pixels]:
@@ -164,21 +40,21 @@ def _with_decord(request: Request) -> Iterator[Pixels]:
         yield reader.next().asnumpy()
 
 
-def _decoded(container: InputContainer, stream: VideoStream, out: BinaryIO) -> Iterator[av.VideoFrame]:
+def _decoded(container: InputContainer, stream: VideoStream, alive: Alive) -> Iterator[av.VideoFrame]:
     for number, frame in enumerate(container.decode(stream), 1):
         if number % 200 == 0:
-            _send(out, ALIVE)
+            alive()
         yield frame
 
 
 def _sought(
-    container: InputContainer, stream: VideoStream, time: float, out: BinaryIO
+    container: InputContainer, stream: VideoStream, time: float, alive: Alive
 ) -> Iterator[av.VideoFrame] | None:
     """The frames from `time` on. A seek may fail, overshoot or land after a key frame, and then there are none."""
     assert stream.time_base
     with suppress(av.FFmpegError):
         container.seek(int((time - 1) / stream.time_base), stream=stream)
-        frames, keyed = _decoded(container, stream, out), False
+        frames, keyed = _decoded(container, stream, alive), False
         for frame in frames:
             keyed = keyed or frame.key_frame
             if frame.time is None or frame.time > time - 1e-4:
@@ -186,16 +62,16 @@ def _sought(
     return None
 
 
-def _with_pyav(request: Request, frames: list[int], out: BinaryIO) -> Iterator[Pixels]:
-    container, stream = _open(request.path)
+def _with_pyav(request: Request, frames: list[int], alive: Alive) -> Iterator[Pixels]:
+    container, stream = open_stream(request.path)
     with container:
         source, position = None, 0
         if request.seek is None or not frames[0] == request.frames[0] > 0:
-            source = _decoded(container, stream, out)
-        elif source := _sought(container, stream, request.seek, out):
+            source = _decoded(container, stream, alive)
+        elif source := _sought(container, stream, request.seek, alive):
             position = frames[0]
         else:
-            yield from _with_pyav(msgspec.structs.replace(request, seek=None), frames, out)
+            yield from _with_pyav(msgspec.structs.replace(request, seek=None), frames, alive)
             return
         scaler, wanted, orientation = VideoReformatter(), iter(frames), None
         target = next(wanted)
@@ -223,7 +99,7 @@ def _suits_decord(request: Request) -> bool:
     return request.plain and forward and request.size >= 32 and request.count * 3 * request.size**2 <= _DECORD_BYTES
 
 
-def decode(request: Request, out: BinaryIO) -> Iterator[Pixels]:
+def decode(request: Request, alive: Alive) -> Iterator[Pixels]:
     """The wanted frames from decord. PyAV takes over where decord is unsuited, absent, fails, or counts differently."""
     done = 0
     if _suits_decord(request):
@@ -232,49 +108,52 @@ def decode(request: Request, out: BinaryIO) -> Iterator[Pixels]:
                 yield frame
                 done += 1
     if done < len(request.frames):
-        yield from _with_pyav(request, request.frames[done:], out)
+        yield from _with_pyav(request, request.frames[done:], alive)
 
 
-def picture_hash(request: Request, out: BinaryIO) -> bytes:
+def picture_hash(request: Request, alive: Alive) -> bytes:
     """The SHA-256 of the first `count` frames' pixels, at the request's size."""
-    container, stream = _open(request.path)
+    container, stream = open_stream(request.path)
     with container:
         sha, scaler = hashlib.sha256(), VideoReformatter()
-        for frame in islice(_decoded(container, stream, out), request.count):
+        for frame in islice(_decoded(container, stream, alive), request.count):
             sha.update(scaler.reformat(frame, request.size, request.size, "rgb24").to_ndarray().tobytes())
     if sha.digest() == hashlib.sha256().digest():
         raise Fault("the file has no frame that can be decoded")
     return sha.digest()
 
 
-def _send(out: BinaryIO, kind: bytes, payload: bytes = b"") -> None:
-    out.write(struct.pack(HEADER, kind, len(payload)))
-    out.write(payload)
-    out.flush()
+def _answer(request: Request, alive: Alive) -> Iterator[bytes]:
+    if request.frames:
+        frames = decode(request, alive)
+        while batch := list(islice(frames, _FRAMES_A_MESSAGE)):
+            yield b"".join(frame.tobytes() for frame in batch)
+    elif request.count:
+        yield picture_hash(request, alive)
+    else:
+        yield msgspec.json.encode(index(request.path, alive))
 
 
 def serve() -> None:
-    """Answer requests until the caller goes away."""
-    out = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # Whatever a library prints stays out of the messages.
-    for line in sys.stdin.buffer:
-        request = msgspec.json.decode(line, type=Request)
-        try:
-            if request.frames:
-                frames = decode(request, out)
-                while batch := list(islice(frames, _FRAMES_A_MESSAGE)):
-                    _send(out, DATA, b"".join(frame.tobytes() for frame in batch))
-            elif request.count:
-                _send(out, DATA, picture_hash(request, out))
-            else:
-                _send(out, DATA, msgspec.json.encode(index(request.path, out)))
-            _send(out, DONE)
-        except Fault as fault:
-            _send(out, FAILED, str(fault).encode())
-        except av.FFmpegError as error:
-            _send(out, FAILED, f"the file is damaged ({error.strerror})".encode())
-        except OSError as error:
-            _send(out, FAILED, f"the file cannot be opened ({error.strerror})".encode())
+    """Answer requests on the connection that the last argument names, until the caller goes away."""
+    connection = Connection(int(sys.argv[-1]))
+
+    def send(kind: Any, content: Any = b"") -> None:
+        connection.send_bytes(msgspec.msgpack.encode(Reply(kind, content)))
+
+    with suppress(EOFError, ConnectionError):
+        while True:
+            request = msgspec.msgpack.decode(connection.recv_bytes(), type=Request)
+            try:
+                for content in _answer(request, partial(send, "alive")):
+                    send("data", content)
+                send("done")
+            except Fault as fault:
+                send("failed", str(fault).encode())
+            except av.FFmpegError as error:
+                send("failed", f"the file is damaged ({error.strerror})".encode())
+            except OSError as error:
+                send("failed", f"the file cannot be opened ({error.strerror})".encode())
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from tadbench.baselines.cascade.learned import LearnedNetworks
-from tadbench.baselines.method import Work
+from tadbench.baselines.cascade.output import Work
 from tadbench.reports.results import Cost, Formula, Layer, Network
 
 
@@ -64,11 +64,11 @@ def count_networks(networks: LearnedNetworks) -> tuple[Network, Network]:
         torch.zeros(1, recipe.windows.samples, 3, size, size) for size in (recipe.classifier.size, recipe.frames.size)
     )
     blocks = [f"blocks.{number}" for number in range(len(networks.classifier.blocks))]
-    stages = [f"trunk.layer{number + 1}" for number in range(recipe.detector.stages)]
+    stages = [f"backbone.layer{number + 1}" for number in range(recipe.detector.stages)]
     head = [f"head.temporal.{len(networks.detector.head.temporal) - 1}", "head.scores", "head.offsets"]
     return (
         count(networks.classifier, (window,), ["conv1", "bn1", "maxpool", *blocks, "avgpool", "fc"]),
-        count(networks.detector, (candidate, torch.ones(1)), ["trunk.conv1", *stages, "trunk.avgpool", *head]),
+        count(networks.detector, (candidate, torch.ones(1)), ["backbone.conv1", *stages, "backbone.avgpool", *head]),
     )
 
 

@@ -10,6 +10,7 @@ _READINGS = (
     "Segments that reach the edge of what the detector saw, or span few of its samples, are ranked down.",
     "Proposal recall ignores classes, as the compared methods' curves do; its curves use a grid of thresholds.",
 )
+UNSEEN_CLASSES = "The seen classes are those of ActivityNet 1.2, and the ten of THUMOS14 that it has."
 _MEANINGLESS = ("name", "methods", "engine", "device", "checkpoint_seconds", "training.memory_mb", "detector.recompute")
 
 
@@ -22,18 +23,16 @@ def is_papers_method(recipe: Recipe) -> bool:
 
 def changed_settings(recipe: Recipe, dataset: str) -> dict[str, str]:
     """The `paper` recipe's value of each setting that this recipe changes."""
-    paper = load_recipe("paper", "activitynet" if dataset == "generalization" else dataset).flat()
+    paper = load_recipe("paper", dataset).flat()
     return {key: str(paper[key]) for key, own in recipe.flat().items() if own != paper[key] and key not in _MEANINGLESS}
 
 
-def departures(recipe: Recipe, dataset: str) -> list[str]:
+def departures(recipe: Recipe) -> list[str]:
     """Where the run is known to leave the paper, and our readings where the paper is silent."""
     notes = {
         "This is not the paper's method: its windows or networks differ.": not is_papers_method(recipe),
-        "The detector's trunk is frozen, where the paper trains it.": recipe.detector.frozen,
+        "The detector's backbone is frozen, where the paper trains it.": recipe.detector.frozen,
         "Class scores are weighted by how well a segment's length fits the class.": recipe.decoding.length_weight,
         f"Video is resampled to {recipe.frames.rate} frames a second, to fit long actions.": recipe.rate,
-        "The seen classes are those of ActivityNet 1.2, and the ten of THUMOS14 that it has.": dataset
-        == "generalization",
     }
     return [*(text for text, applies in notes.items() if applies), *_READINGS]

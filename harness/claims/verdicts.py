@@ -6,7 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from tadbench.datasets.benchmarks.adapters import TITLES
+from tadbench.datasets.benchmarks import title_of
 from tadbench.reports.results import THE_PAPER, Published, Results, Verdict
 from tadbench.reports.scores import RecallAtAN
 
@@ -113,7 +113,7 @@ def _at_full_size(run: Results, holds: bool, text: str) -> Finding:
 
 def _cost(runs: Runs, published: Figures) -> Finding:
     share = _mean(runs, lambda run: run.cost.measured.Cour / run.cost.measured.Cdec if run.cost else None)
-    text = f"Cour is measured at {share:.1%} of Cdec on {TITLES[runs[0].dataset]}."
+    text = f"Cour is measured at {share:.1%} of Cdec on {title_of(runs[0].dataset)}."
     return _at_full_size(runs[0], share <= 0.5, text)
 
 
@@ -177,6 +177,8 @@ def _objection(run: Results) -> str | None:
         return "The run used generated data."
     if not run.comparable:
         return "The run was not tested on the benchmark's own test set."
+    if run.supplied_weights:
+        return "The run tested supplied weights, and did not train them."
     return None if run.papers_method else "The run is not the paper's method."
 
 
@@ -185,7 +187,7 @@ def _judge(claim: Claim, groups: Sequence[Runs], published: Figures) -> Finding:
     relevant = [runs for name in claim.datasets for runs in groups if runs[0].dataset == name]
     fit = [runs for runs in relevant if not _objection(runs[0])]
     if not relevant:
-        return None, f"It needs a run on {' or '.join(TITLES[name] for name in claim.datasets)}."
+        return None, f"It needs a run on {' or '.join(title_of(name) for name in claim.datasets)}."
     if not fit:
         return None, _objection(relevant[0][0]) or ""
     runs = min(fit, key=lambda runs: len(runs[0].changed_settings))

@@ -14,6 +14,7 @@ import typer
 from typer import Argument, Option
 
 from tadbench import harness
+from tadbench.datasets.benchmarks import BENCHMARKS
 from tadbench.datasets.errors import InputError
 from tadbench.harness.metrics.protocols import PROTOCOLS
 
@@ -41,10 +42,13 @@ Fps = Annotated[str | None, Option(metavar="N|FILE", help="One frame rate, or a 
 Seed = Annotated[int, Option(help="The random seed.")]
 AsJson = Annotated[bool, Option("--json", help="Print only JSON.")]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A folder that `reproduce` wrote.")]
-Videos = Annotated[list[Path], Argument(metavar="VIDEO...", help="Video files.")]
+Videos = Annotated[list[Path], Argument(metavar="VIDEO...", help="Video files, or their features.")]
+Method = Annotated[str | None, Option(metavar="MODULE:CLASS", help="Default: the class that the run names.")]
+FeatureRate = Annotated[float | None, Option(help="For features, their videos' frame rate. Default: the run's.")]
+Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change the recipe.")]
 Engine = Annotated[str | None, Option(metavar="literal|tuned", help="Default: the run's.")]
 Precision = Annotated[str | None, Option(metavar="fp32|bf16", help="Default: the run's.")]
-Benchmark = Annotated[str, Argument(help="thumos14, activitynet, mpii-cooking or custom.")]
+Benchmark = Annotated[str, Argument(help=f"One of {', '.join(BENCHMARKS)}.")]
 
 
 def _print_json(value: object) -> None:
@@ -67,16 +71,20 @@ def _need_models(
 
 @app.command()
 def reproduce(
-    dataset: Annotated[str, Argument(help="thumos14, activitynet, mpii-cooking, generalization or custom.")],
+    dataset: Annotated[str, Argument(help=f"One of {', '.join(BENCHMARKS)}, or generalization.")],
     data: Annotated[list[str] | None, Option(metavar="[NAME=]DIR", help="Default: a generated sample.")] = None,
-    recipe: Annotated[str | None, Option(help="paper, quick, fast or FILE.toml.")] = None,
-    settings: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change the recipe.")] = None,
+    method: Annotated[str, Option(metavar="cascade|MODULE:CLASS", help="The cascade, or your own class.")] = "cascade",
+    recipe: Annotated[str | None, Option(help="FILE.toml or, for the cascade, paper, quick or fast.")] = None,
+    settings: Settings = None,
     seed: Seed = 0,
+    seeds: Annotated[str | None, Option(metavar="0,1,2", help="One run for each seed, and one report.")] = None,
+    folds: Annotated[str | None, Option(metavar="COLUMN", help="Leave out each value of this column in turn.")] = None,
+    weights: Annotated[Path | None, Option(help="A run or its weights, to test with no training.")] = None,
     out: Annotated[Path | None, Option(help="Default: runs/<dataset>[-sample]-<recipe>-seed<N>.")] = None,
     exclude: Exclude = None,
     video_scores: Annotated[Path | None, Option(help="Outside video-level class scores to fuse in.")] = None,
 ) -> None:
-    """Train the cascade, score it and write a report. Repeat the command to resume."""
+    """Train a method, score it and write a report. Repeat the command to resume."""
     _need_models()
     if not data and os.environ.get("RANK", "0") == "0":
         print("No --data was given, so this runs on a generated sample.", file=sys.stderr)
@@ -84,18 +92,22 @@ def reproduce(
         done = harness.reproduce(
             dataset,
             data,
+            method=method,
             recipe=recipe,
             settings=settings or (),
             seed=seed,
+            seeds=seeds,
+            folds=folds,
+            weights=weights,
             out=out,
             exclude=exclude,
             video_scores=video_scores,
             progress=progress,
         )
     if done:
-        console.run(done.results)
+        console.runs(done.runs)
         print(f"Report: {done.folder / 'report.html'}")
-        raise typer.Exit(INCOMPLETE if done.results.unreadable else 0)
+        raise typer.Exit(INCOMPLETE if any(run.unreadable for run in done.runs) else 0)
 
 
 @app.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
@@ -114,13 +126,17 @@ def detect(
     run: RunFolder,
     videos: Videos,
     out: Annotated[Path, Option(help="The JSON file to write.")],
+    method: Method = None,
     engine: Engine = None,
     precision: Precision = None,
+    fps: FeatureRate = None,
 ) -> None:
     """Find the actions in videos with a trained run."""
     _need_models()
     with console.progress() as progress:
-        found = harness.detect(run, videos, out, engine=engine, precision=precision, progress=progress)
+        found = harness.detect(
+            run, videos, out, method=method, engine=engine, precision=precision, fps=fps, progress=progress
+        )
     if found.detections.videos:
         console.detected(found)
         print(f"Detections: {out}")
@@ -205,7 +221,9 @@ def _named(argument: str) -> tuple[str | None, Path]:
 
 @app.command()
 def compare(
-    methods: Annotated[list[str], Argument(metavar="NAME[@TIOU]=DETECTIONS...", help="The result files.")],
+    methods: Annotated[
+        list[str], Argument(metavar="NAME[@TIOU]=DETECTIONS|RUN...", help="Result files and run folders.")
+    ],
     truth: Truth,
     out: Annotated[Path, Option(help="The folder for report.html.")],
     subset: Subset = None,
@@ -218,11 +236,11 @@ def compare(
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Rank result files, test their differences and write a report."""
+    """Rank result files and runs, test their differences and write a report."""
     files: dict[str, dict[float | None, Path]] = {}
     for name, path in map(_named, methods):
         at = re.fullmatch(r"(.+)@([01]?\.\d+|1)", name or "")
-        own, level = files.setdefault(at[1] if at else name or path.name, {}), float(at[2]) if at else None
+        own, level = files.setdefault(at[1] if at else name or path.absolute().name, {}), float(at[2]) if at else None
         if level in own:
             raise InputError(f"{own[level]} and {path} have the same name. Give each its own, as NAME=FILE.")
         own[level] = path
@@ -265,15 +283,19 @@ def export(
 def profile(
     run: RunFolder,
     videos: Videos,
+    method: Method = None,
     engine: Engine = None,
     precision: Precision = None,
+    fps: FeatureRate = None,
     repeats: Annotated[int, Option(help="Timed passes, after one to warm up.")] = 3,
     as_json: AsJson = False,
 ) -> None:
     """Measure a run's frames per second, memory and multiply-adds."""
     _need_models()
     with console.progress() as progress:
-        measured = harness.profile(run, videos, engine=engine, precision=precision, repeats=repeats, progress=progress)
+        measured = harness.profile(
+            run, videos, method=method, engine=engine, precision=precision, fps=fps, repeats=repeats, progress=progress
+        )
     (_print_json if as_json else console.profile)(measured)
 
 
@@ -283,7 +305,7 @@ def report(
     out: Annotated[Path, Option(help="The folder for report.html.")],
     paper_tables: Annotated[Path | None, Option(help="A CSV of further published figures.")] = None,
 ) -> None:
-    """Join saved runs into one report of the whole paper."""
+    """Join saved runs into one report."""
     harness.report(runs, out, paper_tables=paper_tables)
     print(f"Report: {out / 'report.html'}")
 
@@ -308,15 +330,19 @@ def fetch(
 @data_app.command()
 def check(
     dataset: Benchmark,
-    data: Annotated[Path, Option(help="The folder with the labels and videos.")],
+    data: Annotated[Path, Option(help="The folder with the labels, and videos or features.")],
+    recipe: Annotated[Path | None, Option(help="Your method's recipe, for its `features` keys.")] = None,
+    settings: Settings = None,
     exclude: Exclude = None,
     decode: Annotated[bool, Option(help="Decode every frame, or read only each file's index.")] = True,
     as_json: AsJson = False,
 ) -> None:
-    """List missing and unreadable videos, odd frame rates and labels past a video's end."""
+    """List missing and unreadable videos, features that do not fit, and odd labels."""
     _need_models(["av", "joblib"])
     with console.progress() as progress:
-        checked = harness.check_data(dataset, data, exclude=exclude, decode=decode, progress=progress)
+        checked = harness.check_data(
+            dataset, data, recipe=recipe, settings=settings or (), exclude=exclude, decode=decode, progress=progress
+        )
     (_print_json if as_json else console.checked)(checked)
     raise typer.Exit(INCOMPLETE if checked.lost else 0)
 
@@ -344,5 +370,7 @@ def main() -> None:
     try:
         app(prog_name="tadbench")
     except (InputError, OSError) as error:
+        if hasattr(error, "__notes__"):  # It comes from the user's own class, whose traceback they need.
+            raise
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(MISTAKE)

@@ -8,11 +8,12 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from statistics import fmean, stdev
 from typing import TYPE_CHECKING
 
 from tadbench.baselines.method import Progress
 from tadbench.datasets.errors import counted
-from tadbench.reports.results import Comparison, Profile, Results
+from tadbench.reports.results import CASCADE, Comparison, Profile, Results
 from tadbench.reports.scores import DetectionScores, Finding, RecallScores
 
 if TYPE_CHECKING:
@@ -98,18 +99,23 @@ def comparison(compared: Comparison) -> None:
         values = ("-" if value is None else f"{100 * value:.1f}" for value in (*entry.mAP, entry.mean))
         rows.append([entry.name, *values, " to ".join(f"{100 * end:.1f}" for end in entry.interval or ()) or "-"])
     table(rows)
+    if efforts := [(entry.name, entry.effort) for entry in compared.methods if entry.effort]:
+        spent = [[name, f"{own.multiply_adds or 0:,}", f"{own.fps:,.0f}" if own.fps else "-"] for name, own in efforts]
+        table([["Run", "multiply-adds", "frames/s"], *spent])
 
 
 def profile(measured: Profile) -> None:
     """Speed and cost."""
-    _heading(
-        f"{measured.frames:,} frames; {measured.engine}, {measured.precision}; {measured.hardware}", measured.synthetic
-    )
+    engine = f"{measured.engine}, {measured.precision}; " * bool(measured.engine)
+    _heading(f"{measured.frames:,} frames; {engine}{measured.hardware}", measured.synthetic)
     stages = [(name, stage.fps, stage.seconds, stage.spread) for name, stage in measured.stages.items()]
     stages.append(("end to end", measured.fps, measured.seconds, measured.spread))
     rows = [[name, f"{fps:,.0f}", f"{seconds:.3f}", f"{a:.3f} to {b:.3f}"] for name, fps, seconds, (a, b) in stages]
     table([["Stage", "frames/s", "seconds", f"spread of {measured.repeats}"], *rows])
-    cost = measured.cost
+    memory = f"Peak memory: {measured.peak_memory_mb:,.0f} MB."
+    if not (cost := measured.cost):
+        print(f"Multiply-adds: {measured.multiply_adds:,}. {memory}")
+        return
     formulas = {"as printed": cost.printed, "as corrected": cost.corrected, "as measured": cost.measured}
     rows = [
         [name, f"{f.windows:,.0f}", f"{f.pass_rate:.1%}", f"{f.Cdec / 1e9:,.1f}", f"{f.Cour / 1e9:,.1f}"]
@@ -118,20 +124,35 @@ def profile(measured: Profile) -> None:
     table([["Multiply-adds (G)", "windows", "pass rate", "Cdec", "Cour"], *rows])
     for name, network in (("Classifier", cost.classifier), ("Detector", cost.detector)):
         print(f"{name}: {network.multiply_adds / 1e9:.3f} G a pass. Not counted: {', '.join(network.uncounted)}")
-    print(f"Break-even pass rate: {cost.break_even_pass_rate:.1%}. Peak memory: {measured.peak_memory_mb:,.0f} MB.")
+    print(f"Break-even pass rate: {cost.break_even_pass_rate:.1%}. {memory}")
 
 
-def run(results: Results) -> None:
-    """A finished run."""
+def runs(each: Sequence[Results]) -> None:
+    """A finished run; or each seed's, and then their mean."""
+    for results in each:
+        _run(results, f", seed {results.provenance.seed}" * (len(each) > 1))
+        print(end="\n" * (len(each) > 1))
+    if len(scores := [results.detection for results in each if results.detection]) > 1:
+        columns: list[Sequence[float]] = list(zip(*([*own.mAP, own.average_mAP] for own in scores), strict=True))
+        rows = [
+            ["mean", *(_percent(fmean(own)) for own in columns)],
+            ["deviation", *(_percent(stdev(own)) for own in columns)],
+        ]
+        table([[f"mAP (%) over {len(scores)} seeds", *_levels(scores[0].thresholds), "mean"], *rows])
+
+
+def _run(results: Results, seed: str) -> None:
     protocol = (results.detection or results.proposals).protocol
-    _heading(f"{results.name} on {results.dataset}, protocol {protocol}", results.synthetic)
+    _heading(f"{results.name} on {results.dataset}{seed}, protocol {protocol}", results.synthetic)
     if results.detection:
-        methods = [("cascade", results.detection, results.proposals)]
+        methods = [(results.method, results.detection, results.proposals)]
         rows = [["mAP (%) at tIoU", *_levels(results.detection.thresholds), "recall@0.5"]]
         for name, scores, recall in [*methods, *((n, m.detection, m.proposals) for n, m in results.methods.items())]:
             values = [scores.at(level) if scores else None for level in results.detection.thresholds]
             rows.append([name, *map(_percent, values), _percent(recall.recall_at_AN.at(0.5))])
         table(rows)
+    elif not results.transfer:
+        proposals(results.proposals)
     if results.transfer:
         rows = [[name, _percent(own.seen), _percent(own.unseen)] for name, own in results.transfer.items()]
         table([["AR@100 (%)", "seen", "unseen"], *rows])
@@ -140,7 +161,10 @@ def run(results: Results) -> None:
     _audit(own for own in (results.detection or results.proposals).audit if own.code in _ABOUT_LABELS)
     if results.excluded:
         print(f"{counted(len(results.excluded), 'video')} excluded.")
-    if not results.papers_method:
+    if results.method != CASCADE and results.profile:
+        speed = f"{results.profile.fps:,.0f} frames a second, {results.profile.peak_memory_mb:,.0f} MB at the peak"
+        print(f"Cost: {results.multiply_adds:,} multiply-adds on the test videos; {speed}.")
+    if results.method == CASCADE and not results.papers_method:
         print("This is not the paper's method.")
     unreadable(results.untrained_on, "left out of training")
     unreadable(results.unreadable, "not read, so the run is INCOMPLETE and the actions there count as missed")

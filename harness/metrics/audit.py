@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tadbench.datasets.benchmarks import thumos14
+from tadbench.datasets.benchmarks import BENCHMARKS
 from tadbench.datasets.errors import counted, some
 from tadbench.datasets.segments import Flags, Ints, Segments
 from tadbench.reports.scores import Finding
@@ -51,7 +51,7 @@ def _labels(aligned: Aligned) -> Iterator[Finding]:
     text = "starting after the video's end. No detector can find those, and they count as missed."
     yield from _finding("labels_past_end", instances.start >= duration, "instance", text)
     yield from _finding("empty_labels", instances.end <= instances.start, "instance", "of zero or negative length.")
-    if thumos14.is_official(truth) and (bad := [video for video in thumos14.BAD_VIDEOS if video in truth.videos]):
+    if bad := BENCHMARKS[truth.benchmark].known_bad(truth):
         text = f"with known bad labels ({some(bad)}): kept, as in the official kit. Many papers leave them out."
         yield from _finding("known_bad_videos", len(bad), "video", text)
     if truth.nominal_rate:

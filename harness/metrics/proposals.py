@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from tadbench.datasets.benchmarks import thumos14
-from tadbench.datasets.benchmarks.adapters import Rates, TruthLike, VideoList, read_truth
+from tadbench.datasets.benchmarks import BENCHMARKS
+from tadbench.datasets.benchmarks.loading import TruthLike, read_truth
 from tadbench.datasets.errors import InputError, some
 from tadbench.datasets.formats.results import SegmentsLike
+from tadbench.datasets.formats.side_files import Rates, VideoList
 from tadbench.datasets.segments import Floats, Ints, Segments
 from tadbench.datasets.truth import Truth
 from tadbench.reports.scores import RecallAtAN, RecallScores
@@ -75,7 +76,7 @@ def recall(
 
 def _rates(truth: Truth, segments: Segments) -> Floats:
     """Each row's frame rate. Videos outside the labels match nothing, so any rate will do for them."""
-    rates = truth.rates or thumos14.official_rates(truth)
+    rates = BENCHMARKS[truth.benchmark].known_rates(truth)
     used = {segments.videos[code] for code in np.flatnonzero(np.bincount(segments.video)).tolist()}
     if missing := sorted(used.intersection(truth.videos) - rates.keys()):
         raise InputError(f"The frame rate of {some(missing, 3)} is not known. Pass --fps N, or a file of video,fps.")

@@ -9,7 +9,6 @@ import numpy as np
 
 from tadbench.datasets.errors import InputError
 from tadbench.datasets.segments import Segments
-from tadbench.datasets.truth import Benchmark
 
 T = TypeVar("T")
 Thresholds: TypeAlias = str | float | Iterable[float] | None
@@ -50,7 +49,6 @@ PROTOCOLS = {
 }
 
 ACTIVITYNET_THRESHOLDS: list[float] = np.linspace(0.5, 0.95, 10).tolist()
-_DEFAULT_THRESHOLDS = {"activitynet": ACTIVITYNET_THRESHOLDS, "mpii-cooking": [0.5]}
 
 
 def choose(kind: str, name: str, options: Mapping[str, T]) -> T:
@@ -60,10 +58,10 @@ def choose(kind: str, name: str, options: Mapping[str, T]) -> T:
     return options[name.lower()]
 
 
-def parse_thresholds(tiou: Thresholds, benchmark: Benchmark) -> list[float]:
-    """Thresholds from numbers, "0.3,0.5" or "0.5:0.05:0.95"; the benchmark's usual ones for None."""
+def parse_thresholds(tiou: Thresholds, usual: Iterable[float] = ()) -> list[float]:
+    """Thresholds from numbers, "0.3,0.5" or "0.5:0.05:0.95"; the `usual` ones for None."""
     if tiou is None:
-        return list(_DEFAULT_THRESHOLDS.get(benchmark, [0.3, 0.4, 0.5, 0.6, 0.7]))
+        return list(usual)
     try:
         if isinstance(tiou, str) and ":" in tiou:
             first, step, last = map(float, tiou.split(":"))

@@ -1,13 +1,9 @@
-"""Scoring detections: `evaluate`, and writing them for the official kits."""
+"""Scoring detections: `evaluate`."""
 
-import os
-from pathlib import Path
-
-from tadbench.datasets.benchmarks import thumos14
-from tadbench.datasets.benchmarks.adapters import Rates, TruthLike, VideoList, read_truth
-from tadbench.datasets.errors import InputError
-from tadbench.datasets.files import PathLike
-from tadbench.datasets.formats.results import SegmentsLike, write_segments
+from tadbench.datasets.benchmarks import BENCHMARKS
+from tadbench.datasets.benchmarks.loading import TruthLike, read_truth
+from tadbench.datasets.formats.results import SegmentsLike
+from tadbench.datasets.formats.side_files import Rates, VideoList
 from tadbench.reports.scores import DetectionScores, Intervals
 
 from .alignment import ClassList, align
@@ -52,7 +48,7 @@ def evaluate(
     """
     labels = read_truth(truth, fps)
     rules = choose("protocol", protocol or labels.protocol, PROTOCOLS)
-    thresholds = parse_thresholds(tiou, labels.benchmark)
+    thresholds = parse_thresholds(tiou, BENCHMARKS[labels.benchmark].thresholds)
     aligned = align(detections, labels, subset=subset, classes=classes, exclude=exclude, ignore_unknown=rules.lenient)
     return summarise(Matching(aligned, rules, thresholds), bootstrap, seed, diagnose)
 
@@ -77,20 +73,3 @@ def summarise(matching: Matching, bootstrap: int = 0, seed: int = 0, diagnose: b
         intervals=intervals,
         diagnosis=diagnose_errors(matching) if diagnose else None,
     )
-
-
-def export(
-    detections: SegmentsLike, truth: TruthLike, out: PathLike, *, subset: str | None = None, classes: ClassList = None
-) -> None:
-    """Write detections, with the labels' own ids and names, for ActivityNet's kit (.json) or THUMOS14's (.txt)."""
-    if Path(out).resolve() in [
-        Path(own).resolve() for own in (detections, truth) if isinstance(own, str | os.PathLike)
-    ]:
-        raise InputError(f"--out {out} would overwrite an input. Name another file.")
-    from tadbench.harness.runs.folder import refuse_run_file  # Scoring alone needs none of what that imports.
-
-    refuse_run_file(Path(out))
-    aligned = align(detections, read_truth(truth), subset=subset, classes=classes)
-    official = dict(zip(map(str, thumos14.OFFICIAL_IDS), thumos14.CLASSES, strict=True))
-    ids = official if thumos14.is_official(aligned.truth) else aligned.truth.class_ids
-    write_segments(aligned.found.compact(), out, class_ids=ids, synthetic=aligned.synthetic)

@@ -1,23 +1,25 @@
 """The paper's Tables 2 to 5 and Figs. 3 and 4. Only runs on a benchmark's own test set meet published figures."""
 
+import math
 import re
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
+from tadbench.datasets.benchmarks import BENCHMARKS
 from tadbench.reports.render import figures
 from tadbench.reports.render.figures import Curve, Palette, Panel, Plot
 from tadbench.reports.render.page import Block
-from tadbench.reports.render.tables import Cell, Rows, Table, between, mean_of, number, percent
+from tadbench.reports.render.tables import Cell, Rows, Table, between, giga, mean_of, number, percent
 from tadbench.reports.results import THE_PAPER, Published
+from tadbench.reports.scores import position
 
 from . import shared
 from .groups import Group, data_title
 from .shared import in_percent, level
 
 Figures = Sequence[Published]
-_PAPERS_THRESHOLDS = {"thumos14": [0.4, 0.5, 0.6, 0.7], "activitynet": [0.5, 0.75, 0.95], "mpii-cooking": [0.5]}
 _LACKING = "Our copy of the paper has no tables, so its own row stays empty unless --paper-tables supplies it."
 
 
@@ -27,7 +29,7 @@ def _beside(groups: Sequence[Group], published: Figures, *metrics: str) -> list[
     if run.synthetic or not run.comparable:
         return []
     return [
-        row for row in published if row.metric.startswith(metrics) and run.dataset in (row.dataset, "generalization")
+        row for row in published if row.metric.startswith(metrics) and row.dataset in (run.transfer or [run.dataset])
     ]
 
 
@@ -42,11 +44,22 @@ def _source(row: Published) -> Cell:
     return Cell(f"published: {row.source}")
 
 
+def _input(group: Group) -> str:
+    return "RGB" if group.first.input == "video" else group.first.input
+
+
 def _origin(group: Group) -> str:
     notes = [f"{len(group.runs)} seeds"] * (len(group.runs) > 1) + ["incomplete"] * any(
         r.unreadable for r in group.runs
     )
-    return ", ".join(["measured", *notes, *["outside video scores"] * bool(group.first.fused_video_scores)])
+    return ", ".join(
+        [
+            "measured",
+            *notes,
+            *["supplied weights"] * bool(group.first.supplied_weights),
+            *["outside video scores"] * bool(group.first.fused_video_scores),
+        ]
+    )
 
 
 def _sources(name: str, rows: Figures) -> list[Block]:
@@ -71,11 +84,14 @@ def _sources(name: str, rows: Figures) -> list[Block]:
     )
 
 
-def detection_table(name: str, heading: str, groups: Sequence[Group], published: Figures) -> list[Block]:
-    """mAP at the paper's thresholds, and over all that were scored."""
+def detection_table(
+    name: str, heading: str, groups: Sequence[Group], published: Figures, papers: Sequence[float] = ()
+) -> list[Block]:
+    """mAP at each threshold, and over all. A table of the paper shows only the `papers` thresholds, and has its row."""
     run, theirs = groups[0].first, _beside(groups, published, "mAP")
     assert run.detection
-    thresholds = _PAPERS_THRESHOLDS.get(run.dataset, run.detection.thresholds)
+    thresholds = papers or run.detection.thresholds
+    test_set = BENCHMARKS[run.dataset].test_set if run.dataset in BENCHMARKS else None
     compared = run.comparable and not run.synthetic
     rows: Rows = []
     for group in groups:
@@ -85,7 +101,7 @@ def detection_table(name: str, heading: str, groups: Sequence[Group], published:
                 interval = scores[0].intervals.average_mAP if scores[0].intervals and len(scores) == 1 else None
                 values = [mean_of([own.at(threshold) for own in scores]) for threshold in thresholds]
                 values += [mean_of([own.average_mAP for own in scores]), between(interval)]
-                about = ["labels" if is_oracle else "RGB", "validation" if run.dataset == "activitynet" else "test"]
+                about = ["labels" if is_oracle else _input(group), test_set.subset if test_set else ""]
                 origin = (
                     _origin(group)
                     if method == group.name
@@ -97,19 +113,22 @@ def detection_table(name: str, heading: str, groups: Sequence[Group], published:
     ours = len(rows)
     methods: dict[tuple[str, str, str], list[Published]] = {}
     for row in theirs:
-        if row.at in thresholds:
+        if position(list(thresholds), row.at) is not None:
             methods.setdefault((row.method, row.split, row.source), []).append(row)
-    if compared and not any(method == THE_PAPER for method, _, _ in methods):
+    if compared and papers and not any(method == THE_PAPER for method, _, _ in methods):
         rows.append([THE_PAPER, *[number(None)] * (len(thresholds) + 2), "", "", "not available"])
     for (method, split, _), own in sorted(methods.items(), key=lambda item: (item[0][0] != THE_PAPER, item[1][0].year)):
-        values = [number(next((row.value for row in own if row.at == t), None), "") for t in thresholds]
+        values = [number(next((row.value for row in own if math.isclose(row.at, t)), None), "") for t in thresholds]
         title = f"{method}, {own[0].year}" if own[0].year else method
         rows.append([title, *values, number(None), number(None), own[0].input or "not stated", split, _source(own[0])])
     scored = run.detection.thresholds
     span = f"Mean, {level(scored[0])} to {level(scored[-1])}" if len(scored) > 1 else "Mean"
     columns = ["Method", *map(level, thresholds), span, "95% interval", *["Input", "Split"] * compared, "Source"]
     caption = f"{heading}mAP (%) at each tIoU on {data_title(run)}, under the {run.detection.protocol} protocol."
-    blocks: list[Block] = [Table(name, caption, columns, rows, ours if compared else 0), *[_LACKING] * compared]
+    blocks: list[Block] = [
+        Table(name, caption, columns, rows, ours if compared else 0),
+        *[_LACKING] * (compared and bool(papers)),
+    ]
     for group in groups:
         blocks += _notes(name, group)
     return groups[0].mark(*blocks)
@@ -120,14 +139,17 @@ def _notes(name: str, group: Group) -> list[Block]:
     blocks: list[Block] = []
     if run.fused_video_scores:
         blocks.append(f"{group.name} takes its classes from outside video-level scores ({run.fused_video_scores}).")
-    elif run.dataset == "activitynet":
+    elif run.dataset in BENCHMARKS and BENCHMARKS[run.dataset].uses_video_scores:
         blocks.append(f"{group.name} uses no outside video-level class scores, though most published results do.")
     if run.folds:
         cells = [mean_of([seed.folds[fold] for seed in group.runs]) for fold in run.folds]
         mean = mean_of([float(np.mean(list(seed.folds.values()))) for seed in group.runs])
-        caption = "mAP (%) at tIoU 0.5 for each left-out person, and their mean. The table above pools the folds."
+        left_out = f"{run.fold_column or 'person'}"
+        caption = f"mAP (%) at tIoU 0.5 for each left-out {left_out}, and their mean. The table above pools the folds."
+        across = Table(f"{name}-folds", caption, ["Method", *run.folds, "Mean of folds"], [[group.name, *cells, mean]])
+        rows: Rows = [[fold, cell] for fold, cell in zip(["Mean of folds", *run.folds], [mean, *cells], strict=True)]
         blocks.append(
-            Table(f"{name}-folds", caption, ["Method", *run.folds, "Mean of folds"], [[group.name, *cells, mean]])
+            across if len(cells) <= 10 else Table(across.name, caption, ["Left out", group.name], rows, folded=True)
         )
     return blocks
 
@@ -217,6 +239,8 @@ def headline(group: Group) -> list[tuple[str, str]]:
     tiles.append((mean_of([run.proposals.recall_at_AN.at(0.5) for run in runs]).text, "Recall@100 at tIoU 0.5 (%)"))
     if (cost := group.first.cost) and cost.measured.Cdec:
         tiles.append((percent(cost.measured.Cour / cost.measured.Cdec).text, "Cour as a share of Cdec (%)"))
+    elif group.first.multiply_adds:
+        tiles.append((giga([run.multiply_adds for run in runs]).text, "Multiply-adds (G)"))
     if group.first.profile:
         tiles.append((mean_of([run.profile.fps for run in runs if run.profile], 1, ",.0f").text, "Frames a second"))
     return tiles

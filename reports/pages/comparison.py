@@ -5,7 +5,7 @@ from functools import partial
 from tadbench.reports.render import figures
 from tadbench.reports.render.figures import Curve, Palette, Panel, Plot
 from tadbench.reports.render.page import Block, Generated, Page, Section
-from tadbench.reports.render.tables import Rows, Table, between, number, percent
+from tadbench.reports.render.tables import Rows, Table, between, giga, number, percent
 from tadbench.reports.results import Comparison
 
 from . import shared
@@ -35,8 +35,10 @@ def comparison_page(comparison: Comparison) -> Page:
     ]
     classes = shared.per_class("per-class", f"AP at tIoU {at}.", palette, seeds, comparison.main_threshold, {})
     diagnoses = {name: own.diagnosis for name, own in scores.items() if own.diagnosis}
+    efforts = _efforts(comparison, palette)
     sections = [
         Section("Ranking", "Ranking", _ranking(comparison)),
+        *[Section("Accuracy against cost and speed", "Cost", efforts)] * bool(efforts),
         Section("Under each protocol", "Protocols", [protocols]),
         Section("Curves", "Curves", _curves(comparison, palette)),
         Section("Class by class", "Classes", [*classes]),
@@ -47,7 +49,7 @@ def comparison_page(comparison: Comparison) -> Page:
     for section in sections if comparison.synthetic else ():
         section.blocks = [Generated(block) if isinstance(block, Table | Plot) else block for block in section.blocks]
     return Page(
-        "Comparison of result files",
+        "Comparison of methods" if efforts else "Comparison of result files",
         f"Labels: {comparison.truth}, subset {comparison.subset}. Protocol: {comparison.protocol}.",
         ["These files are about generated data. No figure here is a benchmark result."] * comparison.synthetic,
         [],
@@ -85,6 +87,58 @@ def _ranking(comparison: Comparison) -> list[Block]:
         )
     files = [[entry.name, ", ".join(entry.files)] for entry in methods]
     return [*blocks, Table("files", "The files.", ["Method", "Files"], files, folded=True)]
+
+
+def _efforts(comparison: Comparison, palette: Palette) -> list[Block]:
+    """Only a run folder knows what its detections cost."""
+    runs = [(entry, entry.effort) for entry in comparison.methods if entry.effort]
+    if not runs:
+        return []
+    score = f"Mean mAP over {', '.join(map(level, comparison.ranked_on))} (%)"
+    by_cost = [Curve(e.name, [own.multiply_adds / 1e9], [100 * e.mean]) for e, own in runs if own.multiply_adds]
+    by_speed = [Curve(entry.name, [own.fps], [100 * entry.mean]) for entry, own in runs if own.fps]
+    axes = ((by_cost, "Billions of multiply-adds"), (by_speed, "Frames a second"))
+    panels = [Panel(curves, title, "Mean mAP (%)", log=True) for curves, title in axes if curves]
+    rows: Rows = [
+        [
+            e.name,
+            percent(e.mean),
+            giga([own.multiply_adds]),
+            number(own.fps),
+            number(own.peak_memory_mb),
+            number(own.test_videos),
+            own.input,
+            own.counted,
+        ]
+        for e, own in runs
+    ]
+    columns = [
+        "Method",
+        "Mean mAP (%)",
+        "Multiply-adds (G)",
+        "Frames a second",
+        "Peak memory (MB)",
+        "Test videos",
+        "Input",
+        "Counted as",
+    ]
+    machines = {own.hardware: [e.name for e, other in runs if other.hardware == own.hardware] for _, own in runs}
+    where = "; ".join(hardware + f" ({', '.join(names)})" * (len(machines) > 1) for hardware, names in machines.items())
+    notes = {
+        "The runs were timed on different machines, so their speeds cannot be compared.": len(machines) > 1,
+        "The runs were tested on different videos, so their multiply-adds cannot be compared.": len(
+            {own.test_videos for _, own in runs}
+        )
+        > 1,
+        "A run on features leaves out the cost of extracting them.": any(own.input == "features" for _, own in runs),
+        "A run in which torch did no counted work has no point in the plot of multiply-adds.": len(by_cost) < len(runs),
+    }
+    caption = f"{score} against the multiply-adds over the test videos, and against speed."
+    return [
+        *[Plot("accuracy-against-cost", caption, partial(figures.lines, palette, *panels))] * bool(panels),
+        Table("cost-and-speed", f"Each run's cost and speed, on {where}.", columns, rows),
+        *(text for text, applies in notes.items() if applies),
+    ]
 
 
 def _curves(comparison: Comparison, palette: Palette) -> list[Block]:

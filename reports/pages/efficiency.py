@@ -2,10 +2,11 @@
 
 from functools import partial
 
+from tadbench.datasets.errors import counted
 from tadbench.reports.render import figures
 from tadbench.reports.render.figures import Curve, Palette, Panel, Plot
 from tadbench.reports.render.page import Block
-from tadbench.reports.render.tables import Cell, Rows, Table, mean_of, number, percent
+from tadbench.reports.render.tables import Cell, Rows, Table, giga, mean_of, number, percent
 from tadbench.reports.results import Network, Profile, Stage
 
 from .groups import Group
@@ -16,7 +17,7 @@ def _shape(sizes: list[int]) -> str:
 
 
 def _giga(count: float | None) -> Cell:
-    return number(count and count / 1e9, ",.3f" if count and count < 1e10 else ",.1f")
+    return giga([count])
 
 
 def _uncounted(network: Network) -> str:
@@ -42,9 +43,9 @@ def diagrams(group: Group) -> list[Block]:
     run, cost = group.first, group.first.cost
     if not cost:
         return []
-    value, trunk = run.settings, [layer for layer in cost.detector.layers if layer.name.startswith("trunk")]
-    temporal, scores, offsets = cost.detector.layers[len(trunk) :]
-    samples, channels = cost.detector.input[0], trunk[-1].output[0] * trunk[-1].output[1] * trunk[-1].output[2]
+    value, backbone = run.settings, [layer for layer in cost.detector.layers if not layer.name.startswith("head")]
+    temporal, scores, offsets = cost.detector.layers[len(backbone) :]
+    samples, channels = cost.detector.input[0], backbone[-1].output[0] * backbone[-1].output[1] * backbone[-1].output[2]
     pipeline = [
         ("Test videos", f"{run.test_videos:,} videos\n{cost.frames:,} frames"),
         (
@@ -60,8 +61,8 @@ def diagrams(group: Group) -> list[Block]:
     ]
     detector = [
         ("Extended candidate", _shape(cost.detector.input)),
-        ("ResNet-50 stem", f"each frame to\n{_shape(trunk[0].output)}"),
-        (f"ResNet-50 to stage {len(trunk) - 2}", f"each frame to\n{_shape(trunk[-2].output)}"),
+        ("ResNet-50 stem", f"each frame to\n{_shape(backbone[0].output)}"),
+        (f"ResNet-50 to stage {len(backbone) - 2}", f"each frame to\n{_shape(backbone[-2].output)}"),
         ("Pooling over space", f"{channels} x {samples}"),
         ("Temporal convolutions", _shape(temporal.output)),
         ("Two branches", f"action and classes: {_shape(scores.output)}\ndistances: {_shape(offsets.output)}"),
@@ -72,10 +73,10 @@ def diagrams(group: Group) -> list[Block]:
 
 
 def cost_and_speed(group: Group, palette: Palette) -> list[Block]:
-    """Section 4.5."""
+    """Section 4.5, or what there is of it for another method."""
     cost = group.first.cost
     if not cost:
-        return []
+        return group.mark(*_effort(group))
     networks: Rows = [
         [name, _shape(network.input), number(network.parameters), _giga(network.multiply_adds), _uncounted(network)]
         for name, network in (("Classifier", cost.classifier), ("Detector", cost.detector))
@@ -102,6 +103,31 @@ def cost_and_speed(group: Group, palette: Palette) -> list[Block]:
         *_speed(group),
         *_trade_off(group, palette),
     )
+
+
+def _effort(group: Group) -> list[Block]:
+    """The cost and speed of a method that has no stages."""
+    run, profiles = group.first, [run.profile for run in group.runs if run.profile]
+    if not profiles:
+        return []
+    first, peaks = profiles[0], [own.peak_gpu_memory_mb for own in profiles]
+    values = {
+        "Multiply-adds (G)": giga([own.multiply_adds for own in group.runs]),
+        "Frames a second": mean_of([own.fps for own in profiles], 1, ",.0f"),
+        "Peak memory (MB)": mean_of([own.peak_memory_mb for own in profiles], 1, ",.0f"),
+        **({"Peak GPU memory (MB)": mean_of(peaks, 1, ",.0f")} if first.peak_gpu_memory_mb else {}),
+    }
+    start = (
+        "from features that were extracted beforehand, whose cost is not in these figures"
+        if run.input == "features"
+        else "from file to detections"
+    )
+    caption = (
+        f"{group.title}, {start}. Multiply-adds are those that torch ran on the "
+        f"{counted(run.test_videos - len(run.unreadable), 'test video')}. Speed is the median of "
+        f"{first.repeats} passes over {first.frames:,} frames after a warm-up, on {first.hardware}."
+    )
+    return [Table("cost-and-speed", caption, ["Method", *values], [[group.name, *values.values()]])]
 
 
 def _speed(group: Group) -> list[Block]:

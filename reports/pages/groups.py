@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from tadbench.datasets.benchmarks.adapters import TITLES
+from tadbench.datasets.benchmarks import BENCHMARKS, title_of
 from tadbench.reports.render.figures import Plot
 from tadbench.reports.render.page import Block, Generated
 from tadbench.reports.render.tables import Table
@@ -26,8 +26,8 @@ class Group:
         """Name the groups, real data first. Those that would share a name in one table are numbered."""
         counts: Counter[tuple[str, bool, str]] = Counter()
         tables = Counter((runs[0].dataset, runs[0].synthetic) for runs in groups)
-        named = []
-        for runs in sorted(groups, key=lambda runs: (runs[0].synthetic, list(TITLES).index(runs[0].dataset))):
+        named, order = [], {name: place for place, name in enumerate(BENCHMARKS)}
+        for runs in sorted(groups, key=lambda runs: (runs[0].synthetic, order.get(runs[0].dataset, len(order)))):
             key = runs[0].dataset, runs[0].synthetic, runs[0].name
             counts[key] += 1
             name = runs[0].name + (f" no. {counts[key]}" if counts[key] > 1 else "")
@@ -46,10 +46,7 @@ class Group:
 
     def methods(self) -> dict[str, list[MethodResult]]:
         """Each method's results, seed by seed: the run's own first."""
-        own = [
-            MethodResult(run.detection, run.proposals, round(run.cost.measured.Cour) if run.cost else None)
-            for run in self.runs
-        ]
+        own = [MethodResult(run.detection, run.proposals, run.multiply_adds) for run in self.runs]
         others = {name + self.suffix: [run.methods[name] for run in self.runs] for name in self.first.methods}
         return {self.name: own, **others}
 
@@ -60,11 +57,13 @@ class Group:
 
 def data_title(run: Results) -> str:
     """What a run was tested on."""
-    title = "ActivityNet and THUMOS14" if run.dataset == "generalization" else TITLES[run.dataset]
-    if run.dataset == "custom":
-        return "a generated sample" if run.synthetic else "custom data"
+    title = " and ".join(map(title_of, run.transfer or [run.dataset]))
+    if run.dataset in BENCHMARKS and not BENCHMARKS[run.dataset].test_set:
+        return "a generated sample" if run.synthetic else title
     if run.synthetic:
         return f"a generated sample in the layout of {title}"
+    if run.fold_column:
+        return f"{title}, in folds by {run.fold_column}"
     return title if run.comparable else f"part of {title}, or other data in its layout"
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -57,6 +58,12 @@ def mean_of(values: Sequence[float | None], scale: float = 100, pattern: str = "
 def percent(value: float | None, pattern: str = ".1f") -> Cell:
     """A fraction as a percentage."""
     return mean_of([value], pattern=pattern)
+
+
+def giga(counts: Sequence[float | None]) -> Cell:
+    """The mean of counts in billions, with digits enough for a small one."""
+    count = counts[0] or 1e9
+    return mean_of(counts, 1e-9, ",.1f" if count >= 1e10 else f",.{max(3, 11 - int(math.log10(count)))}f")
 
 
 def between(interval: tuple[float, float] | None, pattern: str = ".1f") -> Cell:

@@ -16,10 +16,11 @@ from helpers import tadbench
 
 from tadbench.datasets import fetch
 from tadbench.datasets.benchmarks import thumos14
-from tadbench.datasets.benchmarks.adapters import load_dataset
+from tadbench.datasets.benchmarks.loading import load_dataset
 from tadbench.datasets.files import write
 from tadbench.datasets.synthetic.sample import generate
-from tadbench.datasets.synthetic.scene import CLASSES, Action, Script, phases, scripts, write_video
+from tadbench.datasets.synthetic.scene import phases, write_video
+from tadbench.datasets.synthetic.script import CLASSES, Action, Script, scripts
 from tadbench.datasets.video.frames import open_video
 from tadbench.harness import InputError, check_data
 

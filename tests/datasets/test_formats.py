@@ -7,9 +7,9 @@ import pytest
 from helpers import detections, labels, tadbench
 
 from tadbench.datasets import files
-from tadbench.datasets.benchmarks.adapters import read_video_list
 from tadbench.datasets.formats import sheets
 from tadbench.datasets.formats.results import read_segments
+from tadbench.datasets.formats.side_files import read_video_list
 from tadbench.datasets.names import read_class_ids
 from tadbench.harness import InputError, evaluate, read_truth, recall
 

@@ -8,12 +8,15 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
+from torch.utils.data import DataLoader
 
 from tadbench.datasets.dataset import find_videos
 from tadbench.datasets.errors import InputError, UnreadableVideo
-from tadbench.datasets.video import frames as reading
-from tadbench.datasets.video.decoder import _suits_decord, frame_times
-from tadbench.datasets.video.frames import Request, open_video
+from tadbench.datasets.video import decoders as reading
+from tadbench.datasets.video.decoder import _suits_decord
+from tadbench.datasets.video.frames import open_video
+from tadbench.datasets.video.index import MAX_VIDEO_BYTES, frame_times
+from tadbench.datasets.video.messages import Request
 from tadbench.harness import detect
 
 
@@ -218,7 +221,7 @@ def test_a_decoder_that_hangs_or_crashes_costs_one_video(tmp_path, monkeypatch, 
     video = open_video(numbered(tmp_path / "a.mp4"))
     reading.stop_decoders()
     with monkeypatch.context() as patch, pytest.raises(UnreadableVideo, match=cause):
-        patch.setattr(reading, "DECODER", [sys.executable, "-c", f"import os, time; input(); {fault}"])
+        patch.setattr(reading, "DECODER", [sys.executable, "-c", f"import os, time; {fault}"])
         patch.setattr(reading, "PATIENCE_SECONDS", 1 if cause == "hung" else 60)
         video.read(16)
     assert len(video.read(16)) == 60
@@ -227,7 +230,7 @@ def test_a_decoder_that_hangs_or_crashes_costs_one_video(tmp_path, monkeypatch, 
 def test_a_decoder_that_is_told_to_stop_blames_no_video(tmp_path, monkeypatch):
     video = open_video(numbered(tmp_path / "a.mp4"))
     reading.stop_decoders()
-    monkeypatch.setattr(reading, "DECODER", [sys.executable, "-c", "import signal; input(); signal.raise_signal(15)"])
+    monkeypatch.setattr(reading, "DECODER", [sys.executable, "-c", "import signal; signal.raise_signal(15)"])
     with pytest.raises(InputError, match="told to stop") as raised:
         video.read(16)
     assert not isinstance(raised.value, UnreadableVideo)
@@ -244,9 +247,19 @@ def test_ctrl_c_does_not_reach_the_decoder(tmp_path):
     assert int(subprocess.check_output(command, start_new_session=True)) == 500
 
 
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_data_loaders_workers_get_decoders_of_their_own(tmp_path):
+    video = open_video(numbered(tmp_path / "a.mp4"))
+    loader = DataLoader(
+        range(8), None, num_workers=2, collate_fn=lambda at: numbers(video.read(64, at)), multiprocessing_context="fork"
+    )
+    assert list(loader) == [list(range(at, 60)) for at in range(8)]
+    assert len(video.read(16)) == 60
+
+
 def test_files_and_frames_past_the_limits_are_refused(tmp_path):
     with (tmp_path / "huge.mp4").open("wb") as sparse:
-        sparse.truncate(reading.MAX_VIDEO_BYTES + 1)
+        sparse.truncate(MAX_VIDEO_BYTES + 1)
     wide = numbered(tmp_path / "wide.avi", 1, "mjpeg", "yuvj420p", size=(8208, 8192))
     for path in (tmp_path / "huge.mp4", wide):
         with pytest.raises(UnreadableVideo, match="limit"):

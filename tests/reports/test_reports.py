@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from tadbench.datasets.files import write_json
 from tadbench.harness import InputError, compare, evaluate, recall, report
-from tadbench.harness.claims.paper import join
+from tadbench.harness.reporting import join
 from tadbench.reports.results import Transfer
 
 NAMES = ["<script>alert(1)</script>", "=SUM(A1)", "$x_1$ & 50%", "_hidden", "[a]\\b^{c}~#"]

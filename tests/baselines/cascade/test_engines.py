@@ -3,19 +3,18 @@
 import numpy as np
 import pytest
 import torch
+from helpers import load_networks
 from msgspec.structs import replace
 from torch.utils.flop_counter import FlopCounterMode
 
 from tadbench.baselines.cascade import cascade
 from tadbench.baselines.cascade.cascade import Cascade
 from tadbench.baselines.cascade.learned import LearnedNetworks
+from tadbench.baselines.cascade.output import Work
 from tadbench.baselines.cascade.recipe import load_recipe
-from tadbench.baselines.method import Work
 from tadbench.baselines.training.devices import seeded
 from tadbench.datasets.video.frames import open_video
 from tadbench.harness.claims.cost import cost, count_networks
-from tadbench.harness.inference import load_networks
-from tadbench.harness.runs.folder import Run
 
 
 @pytest.fixture(scope="module")
@@ -72,13 +71,13 @@ def same(first, second):
 
 
 def test_trained_engines_give_the_same_detections(tiny_run, video):
-    loaded = [load_networks(Run(tiny_run.folder), engine, None) for engine in ("literal", "tuned")]
+    loaded = [load_networks(tiny_run.folder, engine) for engine in ("literal", "tuned")]
     same(*(Cascade(made.recipe, made).detect(video).detections for made in loaded))
 
 
 @pytest.mark.parametrize("engine", ["literal", "tuned"])
 def test_a_short_memory_changes_nothing(tiny_run, video, monkeypatch, engine):
-    made = load_networks(Run(tiny_run.folder), engine, None)
+    made = load_networks(tiny_run.folder, engine)
     recipe = made.recipe.updated({"windows.lengths": [32, 64], "candidates.longest": 96})
     made.recipe = recipe
     found = []
@@ -126,7 +125,7 @@ def test_the_tuned_stem_sees_each_frame_once(video, monkeypatch):
 
 def test_the_equations_give_the_papers_saving_as_printed_and_less_as_corrected(paper):
     light, heavy = replace(paper[1], multiply_adds=9007), replace(paper[2], multiply_adds=16021)
-    counts = cost(light, heavy, Work(1024, 1024, 200, 200, 10), 2, 0.7)
+    counts = cost(light, heavy, Work(1024, 200, 200, 10), 2, 0.7)
     savings = [(f.Cdec - f.Cour) / f.windows / 100 for f in (counts.printed, counts.corrected, counts.measured)]
     assert savings == pytest.approx([85.13, 22.08, 160.21 * 0.95 - 90.07], abs=0.005)
     assert (counts.printed.windows, counts.break_even_pass_rate) == (33, pytest.approx(1 - 90.07 / 160.21))

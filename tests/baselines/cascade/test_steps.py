@@ -16,7 +16,7 @@ from tadbench.baselines.cascade.recipe import load_recipe
 from tadbench.baselines.cascade.windows import add_context, confidence, sample_frames, sliding_windows, watershed
 from tadbench.datasets.video.frames import Video
 from tadbench.harness import InputError, evaluate, read_truth
-from tadbench.harness.inference import as_segments
+from tadbench.harness.runs.assessment import as_segments
 
 PAPER = load_recipe("paper")
 

@@ -77,7 +77,7 @@ def untracked(network):
 def test_accumulating_gives_the_whole_batchs_gradients_but_for_batch_norm():
     made = [networks("detector.stages=1", f"detector.accumulate={parts}").detector.double() for parts in (1, 4)]
     for detector in made:
-        detector.trunk.eval().train = lambda mode: None
+        detector.backbone.eval().train = lambda mode: None
     torch.testing.assert_close(
         *(gradients(own, noise(3, 8, 3, 32, 32).double(), torch.ones(3).double()) for own in made)
     )
@@ -164,9 +164,9 @@ def test_the_first_weights_are_recorded_and_known_by_their_content(small_sample,
         assert results.provenance.imagenet_hash[:12] in (tmp_path / "run/report.html").read_text()
         return sorted(task.split()[-1] for task in tasks if task.startswith("Training"))
 
-    save_tensors(tmp_path / "a", networks("detector.stages=0").detector.trunk.state_dict())
+    save_tensors(tmp_path / "a", networks("detector.stages=0").detector.backbone.state_dict())
     assert trained("a") == ["classifier", "detector"]
     shutil.move(tmp_path / "a", tmp_path / "b")
     assert trained("b") == []
-    save_tensors(tmp_path / "b", networks("detector.stages=0", seed=1).detector.trunk.state_dict())
+    save_tensors(tmp_path / "b", networks("detector.stages=0", seed=1).detector.backbone.state_dict())
     assert trained("b") == ["detector"]

@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 import pytest
-from helpers import COMMAND, FORMAT_1, TINY, contents, findings, flat, found, nearly, tadbench
+from helpers import COMMAND, FORMAT_1, TINY, contents, findings, flat, found, load_networks, nearly, tadbench
 
 from tadbench.baselines.cascade import pool
 from tadbench.baselines.cascade.batches import FeatureCache
@@ -18,15 +18,16 @@ from tadbench.baselines.cascade.cascade import Cascade
 from tadbench.baselines.cascade.learned import LearnedNetworks
 from tadbench.baselines.cascade.recipe import load_recipe
 from tadbench.baselines.method import TrainingSet, silent
+from tadbench.baselines.training.notes import note_unreadable
 from tadbench.baselines.training.weights import load_tensors, save_tensors
-from tadbench.datasets.benchmarks.adapters import load_dataset
+from tadbench.datasets.benchmarks.loading import load_dataset
 from tadbench.datasets.files import file_hash, write
 from tadbench.datasets.synthetic.sample import generate
-from tadbench.datasets.synthetic.scene import Script, write_video
+from tadbench.datasets.synthetic.scene import write_video
+from tadbench.datasets.synthetic.script import Script
 from tadbench.datasets.video.frames import open_video
-from tadbench.harness import InputError, detect, evaluate, report, reproduce, reproduction
-from tadbench.harness.inference import load_networks
-from tadbench.harness.runs import machine
+from tadbench.harness import InputError, detect, evaluate, report, reproduce
+from tadbench.harness.runs import machine, testing
 from tadbench.harness.runs.folder import Run
 
 
@@ -85,7 +86,7 @@ class Interrupted(Exception):
 def test_a_pool_that_does_not_fit_slides_over_all_pieces_and_resumes_exactly(small_sample, tmp_path, monkeypatch):
     monkeypatch.setattr(pool, "PIECE_FRAMES", 400)
     data, recipe = load_dataset("thumos14", small_sample), load_recipe(str(TINY), settings=["training.memory_mb=1"])
-    training = TrainingSet(data.truth.subset("val"), data.files, 0, tmp_path)
+    training = TrainingSet(data.truth.subset("val"), data.inputs, 0, tmp_path)
     pieces = pool.cut_into_pieces(training, recipe, tmp_path, silent)
     sliding = pool.Pool(pieces, lambda piece: 1, 1000, 10, 0, tmp_path)
     present = [[id(piece) for piece, _ in sliding.at(step / 50)] for step in range(50)]
@@ -105,11 +106,11 @@ def test_a_pool_that_does_not_fit_slides_over_all_pieces_and_resumes_exactly(sma
 
 def test_cached_features_are_keyed_by_what_they_depend_on(small_sample, tmp_path):
     data, recipe = load_dataset("thumos14", small_sample), load_recipe(str(TINY))
-    pieces = pool.cut_into_pieces(TrainingSet(data.truth, data.files, 0, tmp_path), recipe, tmp_path, silent)
+    pieces = pool.cut_into_pieces(TrainingSet(data.truth, data.inputs, 0, tmp_path), recipe, tmp_path, silent)
 
     def path(piece=0, seed=0, **settings):
         made = LearnedNetworks(recipe.updated({key.replace("__", "."): v for key, v in settings.items()}), "A", seed)
-        return FeatureCache(tmp_path, made.detector.trunk, made.recipe, made.device).path(pieces[piece])
+        return FeatureCache(tmp_path, made.detector.backbone, made.recipe, made.device).path(pieces[piece])
 
     changes = [{"frames__size": 24}, {"frames__rate": 9}, {"detector__views": 3}, {"detector__cells": 2}]
     changes += [{"training__flip": False}, {"training__precision": "bf16"}, {"piece": 1}, {"seed": 1}, {}]
@@ -157,7 +158,7 @@ def test_a_changed_inference_setting_keeps_the_weights(copy, tiny_run, small_sam
     )
     assert tasks == {"Comparing training and test videos", "Testing cascade", "Profiling"}
     assert sum(map(len, found(copy).values())) < sum(map(len, found(tiny_run.folder).values()))
-    assert Run(copy).recipe().decoding.top_classes == 1
+    assert load_recipe(str(copy / "recipe.toml")).decoding.top_classes == 1
 
 
 def again(folder, data, *settings):
@@ -189,8 +190,8 @@ def test_saved_answers_hold_only_for_the_same_weights_and_code(copy, tiny_run, s
     assert Run(copy).results().detections == 0 < tiny_run.results.detections
     edited = machine.code_hash()
     monkeypatch.setattr(machine, "file_hash", lambda path: file_hash(path) + "edit" * (path.name == "decoding.py"))
-    monkeypatch.setattr(reproduction, "code_hash", machine.code_hash.__wrapped__)
-    assert reproduction.code_hash() != edited
+    monkeypatch.setattr(testing, "code_hash", machine.code_hash.__wrapped__)
+    assert testing.code_hash() != edited
     assert again(copy, small_sample, "methods=[]") == ([], 2)
 
 
@@ -217,7 +218,7 @@ def test_what_was_cut_off_is_made_again(copy, tiny_run, small_sample):
 
 def test_a_video_is_not_left_out_for_a_crash_of_an_earlier_command(copy, small_sample):
     (copy / "detector.safetensors").unlink()
-    pool.note_unreadable(copy, "video_validation_0000001", "the decoder crashed (status -2)")
+    note_unreadable(copy, "video_validation_0000001", "the decoder crashed (status -2)")
     again(copy, small_sample, "methods=[]")
     assert Run(copy).results().untrained_on == {}
 
@@ -286,7 +287,7 @@ def test_mistakes_are_named_before_anything_is_written(small_sample, tmp_path):
 
 def detect_proposals(run, data):
     """The cascade's proposals with no recall curve to fill."""
-    networks = load_networks(Run(run), None, None)
+    networks = load_networks(run)
     cascade = Cascade(networks.recipe, networks)
     return {video: cascade.detect(open_video(data.files[video])).proposals for video in data.test_videos}
 
@@ -327,13 +328,3 @@ def test_the_other_benchmarks_run_in_their_own_layouts(small_sample, tmp_path):
     tables = {path.stem for path in (tmp_path / "paper/tables").iterdir()}
     assert tables >= {"table-2-generated", "table-4-generated", "table-5-generated", "table-5-folds-generated"}
     assert "outside video-level scores (scores.json)" in (tmp_path / "paper/report.html").read_text()
-
-
-def test_a_run_folder_of_format_1_still_opens(tmp_path):
-    assert Run(FORMAT_1).results().format_version == 1
-    report(FORMAT_1, tmp_path)
-    assert "generated data" in (tmp_path / "report.html").read_text()
-    best, *_ = detect(FORMAT_1, FORMAT_1 / "clip.mp4").detections.rows()
-    saved, *_ = json.loads((FORMAT_1 / "clip.json").read_text())["results"]["clip"]
-    # Another processor may scale pixels a little differently.
-    assert (*best[1:3], best[4]) == pytest.approx((*saved["segment"], saved["score"]), abs=0.07)

@@ -1,4 +1,7 @@
-"""Holds each benchmark to this machine's saved baseline."""
+"""A pytest plugin that holds each benchmark to this machine's saved baseline.
+
+It is no conftest.py, as pytest would then take the value of `--run` for a folder of tests, and run the code in it.
+"""
 
 import json
 import platform
@@ -18,6 +21,14 @@ NOTES = pytest.StashKey[list]()
 
 def pytest_addoption(parser):
     parser.addoption("--save-baseline", action="store_true", help="Replace this machine's baseline.")
+    parser.addoption("--baseline", type=Path, help="A file of baselines by processor, to keep between CI jobs.")
+    parser.addoption("--run", type=Path, help="Check this run's method, and nothing else.")
+    parser.addoption("--input", type=Path, action="append", default=[], help="A video, or features, to time it on.")
+    parser.addoption("--fps", type=float, help="The frame rate for features, if the run had several.")
+
+
+def pytest_collection_modifyitems(config, items):
+    items[:] = [item for item in items if (item.name == "test_run") == bool(config.getoption("--run"))]
 
 
 def pytest_terminal_summary(terminalreporter, config):
@@ -35,13 +46,17 @@ def seconds(job):
 @pytest.fixture
 def holds_its_speed(benchmark, request):
     """Other work on the machine only ever adds time, so the best round counts, and a slow one is measured again."""
-    config, name = request.config, request.node.name
-    machine = digest([platform.node(), hardware(choose_device("auto"))])[:12]
-    path = config.rootpath / Path(".benchmarks", f"baseline-{machine}.json")
+    config, processor, given = request.config, hardware(choose_device("auto")), request.config.getoption("--baseline")
+    path = given or config.rootpath / Path(".benchmarks", f"baseline-{digest([platform.node(), processor])[:12]}.json")
 
-    def check(job):
+    def check(job, name=request.node.name):
+        name = f"{name} on {processor}" if given else name
         notes = config.stash.setdefault(NOTES, [])
         saved = json.loads(path.read_text()) if path.exists() else {}
+        if not all(isinstance(value, float) for value in dict(saved).values()):
+            pytest.fail(f"{path} is not a file of baselines")
+        if given and name not in saved and not config.getoption("--save-baseline"):
+            pytest.fail(f"{path} has no baseline for {name}. Make one with --save-baseline.")
         benchmark.pedantic(job, rounds=ROUNDS, warmup_rounds=2)
         best = benchmark.stats.stats.min
         if name not in saved or config.getoption("--save-baseline"):

@@ -1,21 +1,23 @@
 """Joining saved runs into one report. This needs no torch."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 
 from tadbench.baselines.cascade.recipe import FITTING
 from tadbench.baselines.published import read_figures
+from tadbench.datasets.benchmarks import BENCHMARKS
 from tadbench.datasets.errors import InputError
 from tadbench.datasets.files import PathLike, digest
-from tadbench.harness.runs.folder import Run
+from tadbench.reports.pages.method import method_page
 from tadbench.reports.pages.reproduction import reproduction_page
-from tadbench.reports.render.page import write_page
-from tadbench.reports.results import Paper, Published, Results
+from tadbench.reports.render.page import report_folder, write_page
+from tadbench.reports.results import CASCADE, Paper, Published, Results
 
-from .verdicts import judge
+from .claims.verdicts import judge
+from .runs.folder import Run
 
 
 def report(runs: PathLike | Iterable[PathLike], out: PathLike, *, paper_tables: PathLike | None = None) -> Paper:
@@ -26,11 +28,25 @@ def report(runs: PathLike | Iterable[PathLike], out: PathLike, *, paper_tables: 
     folders = [runs] if isinstance(runs, str | os.PathLike) else list(runs)
     if not folders:
         raise InputError("Name at least one run folder.")
-    if Run(out).exists() and {Path(folder).resolve() for folder in folders} != {Path(out).resolve()}:
-        raise InputError(f"--out {out} is a run folder with a report of its own. Name another folder.")
-    paper = join([Run(folder).results() for folder in folders], Path(paper_tables) if paper_tables else None)
-    write_page(reproduction_page(paper), Path(out), {"paper.json": paper}, is_run=Run(out).exists())
+    if {Path(folder).resolve() for folder in folders} != {Path(out).resolve()}:
+        check_report_folder(Path(out))
+    results = [run.results() for folder in map(Run, folders) for run in folder.seeds() or [folder]]
+    paper = join(results, Path(paper_tables) if paper_tables else None)
+    write_report(paper, Path(out), {"paper.json": paper})
     return paper
+
+
+def check_report_folder(folder: Path) -> None:
+    """Refuse a folder whose report is a run's own, or somebody else's."""
+    if Run(folder).exists():
+        raise InputError(f"--out {folder} is a run folder with a report of its own. Name another folder.")
+    report_folder(folder).check({"report.html": b""})
+
+
+def write_report(paper: Paper, folder: Path, numbers: Mapping[str, object] = {}) -> None:
+    """Write the paper's page if the cascade is among the runs, and otherwise one without it."""
+    page = reproduction_page(paper) if paper.verdicts else method_page(paper)
+    write_page(page, folder, numbers, is_run=Run(folder).exists())
 
 
 def join(runs: Sequence[Results], paper_tables: Path | None = None) -> Paper:
@@ -40,6 +56,7 @@ def join(runs: Sequence[Results], paper_tables: Path | None = None) -> Paper:
         idle = ("device", "checkpoint_seconds", *FITTING)
         settings = {key: value for key, value in run.settings.items() if key not in idle}
         data = [run.dataset, run.synthetic, run.provenance.label_hashes, sorted(run.excluded), run.fused_video_scores]
+        data += [run.method, run.input, run.supplied_weights]
         twin = seeds.setdefault(digest([data, run.name, settings]), {}).setdefault(run.provenance.seed, run)
         if (twin.detection, twin.proposals, twin.transfer) != (run.detection, run.proposals, run.transfer):
             raise InputError(
@@ -47,15 +64,16 @@ def join(runs: Sequence[Results], paper_tables: Path | None = None) -> Paper:
                 f"but other scores (of {twin.provenance.finished} and {run.provenance.finished}). Pass only one."
             )
     groups = [list(own.values()) for own in seeds.values()]
-    datasets = {run.dataset for run in runs if run.comparable and not run.synthetic}
+    datasets = {
+        (name, bool(run.transfer))
+        for run in runs
+        if run.comparable and not run.synthetic
+        for name in run.transfer or [run.dataset]
+    }
     figures = msgspec.convert(read_figures() + (read_figures(paper_tables) if paper_tables else []), list[Published])
     # A supplied figure replaces one of ours for the same method and metric.
-    distinct = {
-        (f.dataset, f.method, f.metric, f.at, f.split == "test" and f.dataset != "thumos14"): f for f in figures
-    }
-    published = [
-        figure
-        for figure in distinct.values()
-        if ("generalization" if figure.metric.endswith("seen") else figure.dataset) in datasets
-    ]
-    return Paper(groups, published, judge(groups, published))
+    held_back = {name for name, own in BENCHMARKS.items() if own.test_set and own.test_set.subset != "test"}
+    distinct = {(f.dataset, f.method, f.metric, f.at, f.split == "test" and f.dataset in held_back): f for f in figures}
+    published = [figure for figure in distinct.values() if (figure.dataset, figure.metric.endswith("seen")) in datasets]
+    cascades = [runs for runs in groups if runs[0].method == CASCADE]
+    return Paper(groups, published, judge(cascades, published) if cascades else [])

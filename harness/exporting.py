@@ -1,0 +1,28 @@
+"""Writing detections for the official kits."""
+
+import os
+from pathlib import Path
+
+from tadbench.datasets.benchmarks import BENCHMARKS
+from tadbench.datasets.benchmarks.loading import TruthLike, read_truth
+from tadbench.datasets.errors import InputError
+from tadbench.datasets.files import PathLike
+from tadbench.datasets.formats.results import SegmentsLike, write_segments
+
+from .metrics.alignment import ClassList, align
+from .runs.folder import refuse_run_file
+
+
+def export(
+    detections: SegmentsLike, truth: TruthLike, out: PathLike, *, subset: str | None = None, classes: ClassList = None
+) -> None:
+    """Write detections, with the labels' own ids and names, for ActivityNet's kit (.json) or THUMOS14's (.txt)."""
+    if Path(out).resolve() in [
+        Path(own).resolve() for own in (detections, truth) if isinstance(own, str | os.PathLike)
+    ]:
+        raise InputError(f"--out {out} would overwrite an input. Name another file.")
+    refuse_run_file(Path(out))
+    aligned = align(detections, read_truth(truth), subset=subset, classes=classes)
+    benchmark = BENCHMARKS[aligned.truth.benchmark]
+    ids = (benchmark.class_ids if benchmark.is_official(aligned.truth) else None) or aligned.truth.class_ids
+    write_segments(aligned.found.compact(), out, class_ids=ids, synthetic=aligned.synthetic)

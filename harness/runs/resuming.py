@@ -1,0 +1,144 @@
+"""Deciding what a run folder's earlier work is worth to this command, and making way for the rest."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+import msgspec
+
+from tadbench.baselines.training.notes import clear_notes
+from tadbench.datasets.errors import InputError, some
+from tadbench.datasets.files import write, write_json
+from tadbench.datasets.formats.side_files import read_video_list
+from tadbench.datasets.names import match_videos
+from tadbench.datasets.ownership import OutputFolder, opens_with
+
+from .folder import RESULT_FILES, Identity
+from .plan import Plan
+
+_log = logging.getLogger(__name__)
+
+
+def _work(plan: Plan, *stages: str) -> list[Path]:
+    """What these stages have saved, in all folds."""
+    folders = [plan.run.folder, *sorted(plan.run.folder.glob("folds/*/"))]
+    return [path for folder in folders for stage in stages for path in plan.setup.stage_files(folder, stage)]
+
+
+def outdated_stages(plan: Plan, wanted: Identity) -> dict[str, list[str]]:
+    """The stages that have work under other settings of their own, each with what differs.
+
+    Any other difference is refused. The data is compared only if `wanted` has its hashes yet.
+    """
+    run, setup = plan.run, plan.setup
+    if not run.exists():
+        return {}
+    saved = run.identity()
+    weights = (*run.folder.glob("*.safetensors"), *run.folder.glob("weights/*"), *run.folder.glob("folds/*/*"))
+    finished = (run.folder / "results.json").exists()
+    if not (_work(plan, *setup.stages) or finished or (weights and saved.method != wanted.method)):
+        return {}
+    shared = [
+        f"{field} is {getattr(saved, field)} there and {getattr(wanted, field)} here"
+        for field in ("method", "dataset", "synthetic", "seed")
+        if getattr(saved, field) != getattr(wanted, field)
+    ]
+    if bool(saved.supplied) != bool(wanted.supplied):
+        shared.append("only one of the two has --weights")
+    for field in ("labels", "training_videos", "folds"):
+        if getattr(wanted, field) and getattr(saved, field) != getattr(wanted, field):
+            shared.append(f"the {field.replace('_', ' ')} differ")
+    own: dict[str | None, list[str]] = {None: shared, **{stage: [] for stage in setup.stages}}
+    known = saved.first_weights.keys() & wanted.first_weights.keys()
+    for key in sorted(saved.settings.keys() | wanted.settings.keys()) if saved.method == wanted.method else ():
+        there, here = saved.settings.get(key), wanted.settings.get(key)
+        # A built-in recipe gains and loses keys between releases; a user's options are all their own.
+        is_set = (key in saved.settings and key in wanted.settings) or (setup.free_keys and not wanted.instance)
+        if there != here and is_set and key not in known:
+            own[setup.stage_of(key)].append(f"{key} is {there} there and {here} here")
+    for key in (key for key in known if saved.first_weights[key] != wanted.first_weights[key]):
+        own[setup.stage_of(key)].append(f"the content of {key} differs")
+    if shared:
+        raise InputError(f"{run.folder} holds another run: {some(shared, 3)}. Pass another --out.")
+    replaced = ["--weights has other weights"] * (saved.supplied != wanted.supplied)
+    return {stage: why for stage in setup.stages if (why := own[stage] + replaced) and _work(plan, stage)}
+
+
+def begin(plan: Plan, identity: Identity) -> None:
+    """Start a run in the folder, or go on with one. The work of outdated stages moves to `earlier/`."""
+    run, setup = plan.run, plan.setup
+    output = OutputFolder(run.folder, lambda path: _is_unlisted_settings_file(plan, path))
+    outdated, settings = outdated_stages(plan, identity), _settings_files(plan, output)
+    output.check(settings)
+    supplied = {
+        run.weights(fold) / name: path.read_bytes()
+        for fold, files in plan.weights.items()
+        for name, path in files.items()
+    }
+    if outdated:
+        _set_aside(plan, outdated)
+    if _work(plan, *setup.stages):
+        identity = _as_trained(plan, identity, run.identity())
+    else:
+        for fold in identity.folds:
+            clear_notes(run.weights(fold))
+    write_json(run.folder / "run.json", identity)
+    if settings:
+        output.write(settings)
+    for path, content in supplied.items():
+        write(path, content)
+
+
+def _as_trained(plan: Plan, wanted: Identity, saved: Identity) -> Identity:
+    """What the kept work started from, and the code that made it, stay on record."""
+    if wanted.code != saved.code and not plan.weights:
+        _log.warning(
+            f"The code of {wanted.method} has changed since it was trained. Its `fit` gets what it saved then; "
+            "to train from nothing, pass another --out."
+        )
+    first = {
+        key: saved.first_weights.get(key)
+        if _work(plan, plan.setup.stage_of(key) or "")
+        else wanted.first_weights.get(key)
+        for key in saved.first_weights | wanted.first_weights
+    }
+    return msgspec.structs.replace(wanted, code=saved.code, first_weights={k: sha for k, sha in first.items() if sha})
+
+
+def _settings_files(plan: Plan, output: OutputFolder) -> dict[str, bytes]:
+    """The files that let the command be repeated. One that says as much already stays as its editor left it."""
+    folder, excluded = plan.run.folder, plan.excluded
+    files = {} if plan.setup.is_recipe_in(folder / "recipe.toml") else {"recipe.toml": plan.setup.recipe_file()}
+    edited = [] if output.owns("excluded.txt") or not excluded else read_video_list(folder / "excluded.txt")
+    if set(excluded) - set(match_videos(edited, excluded)):
+        files["excluded.txt"] = _listed(excluded)
+    return files
+
+
+def _listed(videos: list[str]) -> bytes:
+    return "".join(f"{video}\n" for video in videos).encode()
+
+
+def _is_unlisted_settings_file(plan: Plan, path: Path) -> bool:
+    """Release 0.1.0 kept no ledger. Its recipe has no comment, and its list is the one in its results."""
+    with suppress(InputError):
+        if path.name == "recipe.toml":
+            return opens_with(path, b'name = "') and b" #" not in path.read_bytes().replace(b"\n", b" ")
+        return path.read_bytes() == _listed(plan.run.results().excluded)
+    return False
+
+
+def _set_aside(plan: Plan, outdated: Mapping[str, list[str]]) -> None:
+    """Keep the run as it stands in a run folder of its own, and clear the way for these stages."""
+    folder = plan.run.folder
+    earlier = next(path for number in count(1) if not (path := folder / "earlier" / str(number)).exists())
+    results = [folder / name for name in RESULT_FILES]
+    for path in (*_work(plan, *plan.setup.stages), *results, folder / "recipe.toml", folder / "run.json"):
+        if path.exists():
+            write(earlier / path.relative_to(folder), path.read_bytes())
+    for path in (*results, *_work(plan, *outdated)):
+        path.unlink(missing_ok=True)
+    for stage, differences in outdated.items():
+        _log.warning(f"The {stage} starts again: {some(differences, 3)}. The run so far is kept in {earlier}.")
