@@ -1,11 +1,13 @@
 import json
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from tadbench.datasets.files import write
 from tadbench.harness.runs.folder import Run
 
 TINY = Path(__file__).with_name("tiny.toml")
@@ -13,9 +15,9 @@ FORMAT_1 = Path(__file__).with_name("run-format-1")
 COMMAND = [sys.executable, "-P", "-m", "tadbench.harness"]
 
 
-def tadbench(*arguments, status=0, **options):
+def tadbench(*arguments, status=0, traceback=False, **options):
     done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options)
-    assert "Traceback" not in done.stderr, done.stderr
+    assert ("Traceback" in done.stderr) == traceback, done.stderr
     assert done.returncode == status, done.stdout + done.stderr
     return done
 
@@ -30,6 +32,13 @@ def torchrun(count, *arguments, **options):
 
 def contents(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def unpack(path, folder):
+    with tarfile.open(path) as archive:
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            write(folder / member.name, archive.extractfile(member).read())
+    return folder
 
 
 def found(folder):

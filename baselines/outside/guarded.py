@@ -46,7 +46,10 @@ class _Withheld:
 class Guarded:
     """A user's method. `build` makes it, and `name` is its MODULE:CLASS."""
 
-    def __init__(self, build: Callable[[], Any], name: str, classes: Sequence[str], seed: int) -> None:
+    def __init__(
+        self, build: Callable[[], Any], name: str, classes: Sequence[str], seed: int, device: torch.device
+    ) -> None:
+        self._device = device
         self._build, self._name, self._classes, self._seed = build, name, tuple(classes), seed
         self._renew()
 
@@ -61,12 +64,7 @@ class Guarded:
         random.seed(self._seed)
         np.random.seed(self._seed)  # noqa: NPY002
         try:
-            with (
-                seeded(
-                    self._seed, torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else None
-                ),
-                users_code(f"{self._name}.{call}"),
-            ):
+            with seeded(self._seed, self._device), users_code(f"{self._name}.{call}"):
                 yield
         finally:
             random.setstate(python)

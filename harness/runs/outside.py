@@ -19,6 +19,7 @@ from tadbench.baselines.outside.guarded import WEIGHTS, Guarded, saved_files
 from tadbench.baselines.outside.importing import checked, import_class, name_of, source_hash
 from tadbench.baselines.outside.recipe import Recipe, load_recipe
 from tadbench.baselines.recipes import Settings, flat
+from tadbench.baselines.training.devices import choose_device
 from tadbench.datasets.dataset import Dataset
 from tadbench.datasets.errors import InputError, some
 from tadbench.datasets.files import digest, file_hash
@@ -106,7 +107,13 @@ class OutsideSetup(Setup):
         """Of the data, the method gets only the names of the classes."""
         ((benchmark, own),) = data.items()
         self._several |= len(own.folds) > 1
-        return {benchmark: {self._class.__name__: Guarded(self._new, self.method, own.truth.classes, seed)}}
+        return {
+            benchmark: {
+                self._class.__name__: Guarded(
+                    self._new, self.method, own.truth.classes, seed, choose_device(self.device)
+                )
+            }
+        }
 
     def fit(self, method: Method, training: TrainingSet, folder: Path, progress: Progress, *, supplied: bool) -> None:
         """Supplied weights are loaded with no training data in reach."""
@@ -118,7 +125,7 @@ class OutsideSetup(Setup):
 
     def load(self, folder: Path, identity: Identity) -> Method:
         """Build the class with the run's options, and have its `fit` load what it saved."""
-        method = Guarded(self._new, self.method, identity.classes, identity.seed)
+        method = Guarded(self._new, self.method, identity.classes, identity.seed, choose_device(self.device))
         if identity.instance and self._instance is None:
             built = {f"method.{name}": value for name, value in _plain_attributes(method.own).items()}
             if other := [k for k, v in identity.settings.items() if k.startswith("method.") and built.get(k) != v]:

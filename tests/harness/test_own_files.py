@@ -2,11 +2,10 @@
 
 import json
 import shutil
-import tarfile
 from pathlib import Path
 
 import pytest
-from helpers import FORMAT_1, TINY, contents, detections, labels
+from helpers import FORMAT_1, TINY, contents, detections, labels, unpack
 from typer.testing import CliRunner
 
 from tadbench.datasets.files import write
@@ -52,6 +51,7 @@ def test_every_command_that_writes_leaves_other_peoples_files_as_they_are(tiny_r
     into_a_folder = [
         ["reproduce", "thumos14", "--data", small_sample, "--recipe", TINY],
         ["reproduce", "thumos14", "--recipe", TINY],
+        ["reproduce", "thumos14", "--method", "methods:Lucky", "--seeds", "0,1"],
         ["compare", found, "--truth", small_sample],
         ["report", run],
         ["data", "sample", "custom"],
@@ -77,8 +77,7 @@ def test_one_file_in_the_way_stops_a_report_before_it_writes_any(tmp_path, name)
 
 
 def test_a_report_of_the_first_release_is_replaced_and_an_edited_table_is_kept(tmp_path):
-    with tarfile.open(Path(__file__).with_name("report-0.1.0.tar.xz")) as archive:
-        filled(tmp_path, {member.name: archive.extractfile(member).read() for member in archive if member.isfile()})
+    unpack(Path(__file__).with_name("report-0.1.0.tar.xz"), tmp_path)
     write(tmp_path / "tables/mine.csv", "mine")
     found = detections(("a", 0, 1, "A", 1))
     compare({"alone": found}, TRUTH, tmp_path)
