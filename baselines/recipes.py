@@ -46,14 +46,19 @@ def check_keys(settings: Iterable[str], known: Iterable[str], source: str) -> No
         raise InputError(f"{source}: there is no recipe key {key!r}. The nearest is {nearest!r}.")
 
 
-def typed(settings: Settings, kind: type[T], source: str) -> T:
-    """The recipe with these settings, or an error that names the wrong one."""
+def tables(settings: Settings) -> dict[str, Any]:
+    """Dotted keys as TOML's tables."""
     nested: dict[str, Any] = {}
     for key, value in settings.items():
         section, dot, name = key.partition(".")
         (nested.setdefault(section, {}) if dot else nested)[name or section] = value
+    return nested
+
+
+def typed(settings: Settings, kind: type[T], source: str) -> T:
+    """The recipe with these settings, or an error that names the wrong one."""
     try:
-        return msgspec.convert(nested, kind)
+        return msgspec.convert(tables(settings), kind)
     except msgspec.ValidationError as error:
         problem = re.sub(r" - at `\$\.(.*)`", r" for \1", str(error))
         raise InputError(f"{source}: {problem}. See docs/recipes.md.") from None
@@ -89,5 +94,7 @@ def _parse_setting(setting: str) -> tuple[str, Any]:
         return key.strip(), tomllib.loads(f"value = {value}")["value"]
     except RecursionError:
         raise InputError(f"--set {key}: the value is nested too deeply. See docs/recipes.md.") from None
-    except ValueError:
-        return key.strip(), value
+    except ValueError:  # Python's spellings of these would pass for text, which is true and no number.
+        if re.fullmatch(r"[-+]?(\.\d+|\d+\.)(e[-+]?\d+)?", value):
+            return key.strip(), float(value)
+        return key.strip(), {"True": True, "False": False}.get(value, value)

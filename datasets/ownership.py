@@ -1,7 +1,6 @@
 """Writing into folders that may hold other people's files. Only what tadbench wrote is replaced or deleted.
 
-Tables, figures and THUMOS14 text have no room for a mark, so a ledger in their folder keeps their hashes. A file that
-was edited since is its editor's.
+A ledger in the folder keeps the hashes of those files. One that was edited since is its editor's.
 """
 
 import hashlib

@@ -126,7 +126,7 @@ def _is_folder(source: object) -> bool:
 def _effort(run: Results) -> Effort:
     return Effort(
         multiply_adds=run.multiply_adds,
-        counted="whole passes (Cour)" if run.cost else "torch ran them",
+        counted="whole passes (Cour)" if run.cost else "what torch ran",
         fps=run.profile.fps if run.profile else None,
         peak_memory_mb=run.profile.peak_memory_mb if run.profile else None,
         test_videos=run.test_videos - len(run.unreadable),

@@ -19,6 +19,7 @@ from tadbench.datasets.errors import InputError, UnreadableVideo, counted
 from tadbench.datasets.files import PathLike
 from tadbench.datasets.formats.side_files import VideoList, read_video_list
 from tadbench.datasets.leaks import leaks
+from tadbench.datasets.strides import common_fault
 from tadbench.datasets.video.features import BadFeatures
 from tadbench.datasets.video.frames import Video
 
@@ -26,14 +27,15 @@ Row = tuple[str, str, str]
 """A problem's code, its video and the detail."""
 
 _GRACE_SECONDS = 0.5
-_UNUSABLE = ("missing", "unreadable", "wrong_width", "not_finite", "wrong_length", "same_video")
+_UNUSABLE = ("missing", "unreadable", "wrong_width", "not_finite", "wrong_length", "wrong_layout", "same_video")
 _REMEDIES = {
     "missing": "Get the file, or list the video for --exclude. Else training skips it; in a test it is missed.",
     "unreadable": "Get the file again, or list the video for --exclude. Otherwise it is treated as a missing one.",
+    "wrong_layout": "Correct the recipe's `features` keys. `reproduce` refuses these features as they are.",
     "wrong_width": "Extract it again as the others were. Otherwise it is treated as a missing one.",
     "not_finite": "Extract it again. Otherwise it is treated as a missing one.",
     "wrong_length": "If most files are listed, correct features.stride or features.fps. Otherwise extract it again.",
-    "unknown_duration": "Give each video a `duration` in annotations.json, or put the videos beside the features.",
+    "unknown_duration": "To check each file, add the videos, or use JSON labels with a `duration` as custom data.",
     "same_video": "List one of the two for --exclude. `reproduce` refuses to test on a video that it trains on.",
     "odd_rate": "Nothing, if this is the original file: times come from its timestamps. Windows count its frames.",
     "labels_past_end": "Check that the file is whole and the right one. Actions after its end count as missed.",
@@ -150,8 +152,10 @@ def _odd_rates(videos: list[_Seen]) -> Iterator[Row]:
 def _odd_lengths(data: Dataset, videos: list[_Seen]) -> Iterator[Row]:
     """With a stride, opening a file has checked its length. Without one, it is held against the other files."""
     inputs = data.inputs
-    if unknown := [own.name for own in videos if own.name not in inputs.durations and own.name not in inputs.videos]:
-        yield "unknown_duration", unknown[0], f"the length of {counted(len(unknown), 'file')} could not be checked"
+    if fault := common_fault(data):
+        yield "wrong_layout", next(iter(data.files)), f"most files do not fit: {fault}"
+    if unknown := [own.name for own in videos if not inputs.knows_duration(own.name)]:
+        yield "unknown_duration", unknown[0], f"{counted(len(unknown), 'file')} could be held only against the labels"
     steps = {video.name: round(video.rate * video.seconds) for video in videos}
     if (inputs.layout and inputs.layout.stride) or len(set(steps.values())) < 2:
         return

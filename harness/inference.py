@@ -17,7 +17,7 @@ from tadbench.baselines.training.devices import computing
 from tadbench.datasets.dataset import find_marker
 from tadbench.datasets.errors import InputError, UnreadableVideo
 from tadbench.datasets.files import PathLike
-from tadbench.datasets.formats.results import check_replaceable_json, write_segments
+from tadbench.datasets.formats.results import result_folder, write_segments
 from tadbench.datasets.segments import Segments
 from tadbench.datasets.video.features import FEATURE_SUFFIX
 from tadbench.datasets.video.inputs import Inputs
@@ -110,7 +110,7 @@ def detect(
         raise InputError(f"--out {out}: name a .json file.")
     if out:
         refuse_run_file(Path(out))
-        check_replaceable_json(Path(out))
+        result_folder(Path(out).parent).check({Path(out).name: b""})
     found, unreadable = {}, {}
     with loaded(folder, method, engine, precision) as (_, trained):
         for done, (name, path) in enumerate(inputs.files.items()):

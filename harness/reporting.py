@@ -6,7 +6,6 @@ from pathlib import Path
 
 import msgspec
 
-from tadbench.baselines.cascade.recipe import FITTING
 from tadbench.baselines.published import read_figures
 from tadbench.datasets.benchmarks import BENCHMARKS
 from tadbench.datasets.errors import InputError
@@ -53,10 +52,17 @@ def join(runs: Sequence[Results], paper_tables: Path | None = None) -> Paper:
     """Group the runs that differ only in their seed, find the figures to set beside them, and judge the claims."""
     seeds: dict[str, dict[int, Results]] = {}
     for run in runs:
-        idle = ("device", "checkpoint_seconds", *FITTING)
+        idle = ("device", "checkpoint_seconds", "detector.recompute")
         settings = {key: value for key, value in run.settings.items() if key not in idle}
+        settings.setdefault("detector.accumulate", 1)  # Release 0.1.0 had no such key.
         data = [run.dataset, run.synthetic, run.provenance.label_hashes, sorted(run.excluded), run.fused_video_scores]
-        data += [run.method, run.input, run.supplied_weights]
+        data += [
+            run.method,
+            run.input,
+            run.supplied_weights,
+            run.provenance.code_hash,
+            run.provenance.trained_code_hash,
+        ]
         twin = seeds.setdefault(digest([data, run.name, settings]), {}).setdefault(run.provenance.seed, run)
         if (twin.detection, twin.proposals, twin.transfer) != (run.detection, run.proposals, run.transfer):
             raise InputError(
@@ -64,12 +70,8 @@ def join(runs: Sequence[Results], paper_tables: Path | None = None) -> Paper:
                 f"but other scores (of {twin.provenance.finished} and {run.provenance.finished}). Pass only one."
             )
     groups = [list(own.values()) for own in seeds.values()]
-    datasets = {
-        (name, bool(run.transfer))
-        for run in runs
-        if run.comparable and not run.synthetic
-        for name in run.transfer or [run.dataset]
-    }
+    real = [run for run in runs if run.comparable and not run.synthetic]
+    datasets = {(run.dataset, False) for run in real} | {(name, True) for run in real for name in run.transfer}
     figures = msgspec.convert(read_figures() + (read_figures(paper_tables) if paper_tables else []), list[Published])
     # A supplied figure replaces one of ours for the same method and metric.
     held_back = {name for name, own in BENCHMARKS.items() if own.test_set and own.test_set.subset != "test"}

@@ -134,6 +134,8 @@ def _setup(options: Options, method: object, recipe: PathLike | None, *, several
     """Weights from a run bring its recipe along."""
     if options.weights and not options.weights.exists():
         raise InputError(f"--weights {options.weights}: there is no such file or folder.")
+    if options.weights:
+        Run(options.weights).refuse_seeds()
     source = Run.around(options.weights) if options.weights else None
     is_cascade = isinstance(method, str) and method.lower() == CASCADE
     if source and ((trained := source.identity().method) == CASCADE) != is_cascade:

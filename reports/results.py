@@ -156,6 +156,10 @@ class Provenance(Struct):
     finished: str
     imagenet_hash: str | None = None
     """The SHA-256 of the weights file that the detector started from."""
+    code_hash: str | None = None
+    """The hash of a user's method's code."""
+    trained_code_hash: str | None = None
+    """That of the code that trained it, if it has changed since."""
 
 
 class Results(Struct, kw_only=True):

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import torch
 from torch import Tensor
@@ -136,8 +137,9 @@ class FeatureCache:
         weights = hashlib.sha256(
             b"".join(x.cpu().numpy().tobytes() for x in backbone.state_dict().values())
         ).hexdigest()
+        augmentation = msgspec.structs.replace(recipe.training, memory_mb=1)
         layers = [repr(backbone), weights]
-        self._key = [layers, recipe.frames, recipe.detector.views, recipe.training, device.type, GRAIN]
+        self._key = [layers, recipe.frames, recipe.detector.views, augmentation, device.type, GRAIN]
 
     def path(self, piece: Piece) -> Path:
         """Where a piece's features are kept."""

@@ -49,7 +49,8 @@ class LearnedNetworks:
     @contextmanager
     def read(self, video: Video, memory: int) -> Iterator[Pass]:
         """Start a pass over a video."""
-        with closing(video.chunks(self.recipe.frames.size)) as chunks:
+        advice = "A test keeps the frames of the longest candidate, so lower candidates.longest, or free some memory"
+        with memory_advice(advice), closing(video.chunks(self.recipe.frames.size)) as chunks:
             yield Pass(self.engine, video, chunks, memory)
             for _ in chunks:  # Damage in the last frames must show, whether or not they were needed.
                 pass
@@ -102,18 +103,12 @@ class LearnedNetworks:
             checkpoint.unlink(missing_ok=True)
 
     def _memory_advice(self, name: str) -> str:
-        recipe, detector = self.recipe, self.recipe.detector
-        if name == "classifier" or detector.frozen:
-            lighter = f"{name}.batch={max(getattr(recipe, name).batch // 2, 1)}"
-        elif detector.accumulate == recipe.windows.samples:
-            lighter = f"detector.batch={max(detector.batch // 2, 1)}"
+        detector, samples = self.recipe.detector, self.recipe.windows.samples
+        parts = [own for own in range(max(2 * detector.accumulate, 8), samples + 1) if not samples % own]
+        if name == "classifier" or detector.frozen or not parts:
+            lighter = f"{name}.batch={max(getattr(self.recipe, name).batch // 2, 1)}"
         else:
-            more = [
-                parts
-                for parts in range(max(2 * detector.accumulate, 8), recipe.windows.samples)
-                if not recipe.windows.samples % parts
-            ]
-            lighter = f"detector.accumulate={min(more, default=recipe.windows.samples)}"
+            lighter = f"detector.accumulate={parts[0]}" if detector.recompute else "detector.recompute=true"
         return f"To train the {name} in less, add --set {lighter}; to hold less video, lower training.memory_mb"
 
     @contextmanager
@@ -137,7 +132,8 @@ class LearnedNetworks:
             own = share(pieces) if schedule.steps else []
             for done, piece in enumerate(own):
                 progress("Caching the backbone's features", done, len(own))
-                with suppress(UnreadableVideo):  # The pool meets the same fault, and notes it.
+                # The pool meets a video's fault again, and notes it.
+                with suppress(UnreadableVideo), memory_advice("To cache features in less, lower detector.views"):
                     cache.load(piece)
                 progress("Caching the backbone's features", done + 1, len(own))
             barrier()

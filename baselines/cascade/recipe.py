@@ -17,7 +17,7 @@ Side = Annotated[int, Meta(ge=8, le=1024)]
 Engine = Literal["literal", "tuned"]
 BUILT_IN = ("paper", "quick", "fast")
 STAGES = ("classifier", "detector")
-FITTING = ("training.memory_mb", "detector.recompute", "detector.accumulate")
+FITTING = ("training.memory_mb", "detector.recompute")
 """The keys that fit a training to a machine. As with the number of threads, a change to them keeps all work."""
 
 

@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
@@ -108,20 +109,27 @@ class Guarded:
                 f"No training video can be read: {some((': '.join(own) for own in training.unreadable.items()), 2)}."
             )
 
-    def load(self, folder: Path, *, shared: bool = False) -> None:
-        """Call `fit` on what is saved, with only the classes to go by. `shared` is for all processes at once."""
+    def load(self, folder: Path, *, supplied: bool = False) -> None:
+        """Call `fit` on what is saved, with only the classes to go by. All processes load `supplied` weights."""
         if not hasattr(self.own, "fit"):
             return
-        names = some(path.name for path in saved_files(folder)) or "nothing"
+        before = saved_files(folder)
+        names = some(path.name for path in before) or "nothing"
         problem = (
             f"{self._name}.fit asks for training data, but here it is only to load what it saved. "
             f"It must first look in its folder, which holds {names} (docs/extending.md)."
         )
         labels = _Withheld(problem, classes=self._classes)
-        own = self._leaders_files(folder) if shared else folder
+        own = self._leaders_files(folder) if supplied else folder
         with TemporaryDirectory() as cache, self._running("fit"):
             training = _Withheld(problem, classes=self._classes, truth=labels, seed=self._seed, cache=Path(cache))
             self.own.fit(training, own / WEIGHTS, silent)
+        if supplied and rank() == 0 and (made := sorted(set(saved_files(folder)) - set(before))):
+            for path in made:
+                path.unlink()
+            raise InputError(
+                f"{self._name}.fit saved {some(p.name for p in made)} in place of loading {names}. Rename that."
+            )
 
     def _leaders_files(self, folder: Path) -> Path:
         if processes() == 1:
@@ -139,6 +147,9 @@ class Guarded:
         """The user's answer in plain numbers, if it is a valid one."""
         with self._running(f"detect, on the video {video.name}"):
             output = self.own.detect(video)
+            for field in Output.__struct_fields__ if isinstance(output, Output) else ():
+                if isinstance(rows := getattr(output, field), Iterator):  # It runs the user's code too.
+                    setattr(output, field, list(islice(rows, MAX_ROWS + 1)))
         try:
             if not isinstance(output, Output):
                 raise ValueError(f"it gave a {type(output).__name__}; return Output(detections=[...])")

@@ -1,9 +1,9 @@
 """Finding the class that MODULE:CLASS names, and the code that it is made of."""
 
+import ast
 import importlib
 import inspect
 import re
-import site
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -46,7 +46,7 @@ def import_class(name: str) -> type:
         raise InputError(f"Cannot find the module of {name}. Run from its folder, or put that on PYTHONPATH.") from None
     for part in parts[2].split("."):
         if (found := getattr(found, part, None)) is None:
-            raise InputError(f"The module {module} has no class {parts[2]}.")
+            raise InputError(f"The module {module} has no class {parts[2]}. Name the class with --method MODULE:CLASS.")
     return checked(found, name)
 
 
@@ -87,19 +87,36 @@ def no_code_from(folder: Path) -> Iterator[None]:
 
 
 def source_hash(kind: type) -> str | None:
-    """A hash of the class's module and of the imported modules near it. None for one with no file, as in a notebook."""
-    own = getattr(sys.modules.get(kind.__module__), "__file__", None)
-    if not own or not Path(own).is_file():
+    """A hash of the class's module and of all that it imports from the same folder, inside functions too.
+
+    None for a class with no file, as in a notebook.
+    """
+    module = sys.modules.get(kind.__module__)
+    own = Path(getattr(module, "__file__", None) or "")
+    if not own.is_file():
         return None
-    top = getattr(sys.modules.get(kind.__module__.partition(".")[0]), "__path__", None)
-    home = Path(next(iter(top))) if top else Path(own).parent
-    files = {
-        Path(file)
-        for module in list(sys.modules.values())
-        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
-    }
-    libraries = [
-        Path(own) for own in (sys.prefix, sys.base_prefix, site.getusersitepackages()) if not home.is_relative_to(own)
-    ]
-    near = {path for path in files if path.is_relative_to(home) and not any(map(path.is_relative_to, libraries))}
-    return digest(sorted(file_hash(path) for path in near | {Path(own)} if path.is_file()))
+    package = getattr(module, "__package__", None) or ""
+    root = own.parents[len(package.split(".")) if package else 0]
+    within = package.partition(".")[0] if "site-packages" in root.parts else ""  # Not every library beside it.
+    found, waiting = {own}, [own]
+    while waiting:
+        new = {path for path in _imported(waiting.pop(), root) if path.is_relative_to(root / within)} - found
+        found |= new
+        waiting += new
+    return digest(sorted(map(file_hash, found)))
+
+
+def _imported(path: Path, root: Path) -> Iterator[Path]:
+    """The files under `root` that a module's import statements name."""
+    try:
+        nodes = list(ast.walk(ast.parse(path.read_bytes())))
+    except (SyntaxError, ValueError):  # A compiled module, or one that is not meant for this Python.
+        return
+    for node in nodes:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            level, prefix = getattr(node, "level", 0), getattr(node, "module", None) or ""
+            for alias in node.names:
+                place = path.parents[level - 1] if 0 < level <= len(path.parents) else root
+                for part in filter(None, f"{prefix}.{alias.name}".split(".")):
+                    place /= part
+                    yield from filter(Path.is_file, (place.with_suffix(".py"), place / "__init__.py"))

@@ -31,6 +31,17 @@ class Recipe(Section, frozen=True):
 _KEYS = ("name", "device", "input", *(f"features.{name}" for name in Layout.__struct_fields__), "method.KEY")
 
 
+def _set(values: Settings, key: str, value: object, source: str) -> None:
+    """`method.a.b` is the entry `b` of the option `a`."""
+    if value == "None":
+        raise InputError(f"{source}: TOML has no None. Leave {key} out, and make None its default.")
+    *tables, last = [".".join(key.split(".")[:2]), *key.split(".")[2:]]
+    for table in tables:
+        if not isinstance(values := values.setdefault(table, {}), dict):
+            raise InputError(f"{source}: {table} is no table, so it has no {key}.")
+    values[last] = value
+
+
 def load_recipe(path: PathLike | None, dataset: str, settings: Iterable[str] = ()) -> Recipe:
     """A TOML file, if there is one, with KEY=VALUE settings applied."""
     if path and not Path(path).is_file():
@@ -41,7 +52,8 @@ def load_recipe(path: PathLike | None, dataset: str, settings: Iterable[str] = (
         ("--set", parse_settings(settings)),
     ):
         check_keys((key for key in own if not key.startswith("method.")), _KEYS, source)
-        values |= own
+        for key, value in own.items():
+            _set(values, key, value, source)
         recipe = typed(values, Recipe, source)
         try:
             msgspec.toml.encode(recipe)

@@ -6,7 +6,7 @@ process, the leader, reads what all of them need, and passes it on.
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from typing import TypeVar
 
@@ -99,7 +99,9 @@ def cluster(device: torch.device) -> Iterator[None]:
         return
     # One process may wait days for another's share of the videos.
     distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=timedelta(days=7))
-    try:
+    with ExitStack() as undo:
+        if device.type != "cuda":
+            undo.callback(distributed.destroy_process_group)
         yield
-    finally:
+    if device.type == "cuda":  # Not after an error, when NCCL may wait for the others, and the message with it.
         distributed.destroy_process_group()

@@ -58,12 +58,14 @@ class Benchmark:
     """Whether most published results take their classes from an outside video classifier."""
 
     is_official: Callable[[Truth], bool] = lambda truth: True
-    """Whether labels in its layout are its own. The next three fields hold only for those."""
+    """Whether labels in its layout are its own. The next four fields hold only for those."""
     bad_videos: Mapping[str, str] = field(default_factory=dict)
     class_ids: Mapping[str, str] = field(default_factory=dict)
     """The numbers by which its kit knows the classes."""
     rates: Callable[[Truth], Mapping[str, float]] = lambda truth: {}
     """Frame rates that its label files do not give."""
+    label_reach: float | None = None
+    """The median share of a video up to its last action's end. It shows a wrong stride where durations are unknown."""
 
     seen_classes: Callable[[], Sequence[str]] = tuple
     """The classes that count as seen in the unseen-class run."""

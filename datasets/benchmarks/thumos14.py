@@ -172,6 +172,7 @@ BENCHMARK = Benchmark(
     bad_videos=BAD_VIDEOS,
     class_ids=dict(zip(map(str, OFFICIAL_IDS), CLASSES, strict=True)),
     rates=official_rates,
+    label_reach=0.91,  # Over the 411 videos whose durations OpenTAD's labels give.
     seen_classes=lambda: SEEN_CLASSES,
     sample=sample,
 )

@@ -8,6 +8,7 @@ import io
 import os
 import struct
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -15,8 +16,8 @@ import msgspec
 import numpy as np
 
 from tadbench.datasets.errors import InputError, some
-from tadbench.datasets.files import PathLike, as_text, is_json, parse_json, read_bytes, read_utf8, write
-from tadbench.datasets.ownership import OutputFolder, is_replaceable, refusal
+from tadbench.datasets.files import PathLike, as_text, is_json, parse_json, read_bytes, read_utf8
+from tadbench.datasets.ownership import OutputFolder
 from tadbench.datasets.segments import Segments, Vocabulary
 
 from .sheets import Sheet, Table, read_frame
@@ -122,35 +123,27 @@ def write_segments(
     A file that is there is replaced only if tadbench wrote it.
     """
     path = Path(path)
-
-    def packed(content: bytes) -> bytes:
-        return gzip.compress(content, mtime=0) if path.suffix.lower() == ".gz" else content
-
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix == ".json":
-        check_replaceable_json(path)
-        write(path, packed(as_json(segments, synthetic)))
+        content = as_json(segments, synthetic)
     elif suffix == ".txt":
         content = _as_text(segments, path, class_ids or {})
-        same = OutputFolder(path.parent, lambda there: _content(there) == content)
-        same.write({path.name: packed(content)})
     else:
         raise InputError(f"{path}: name it .json for ActivityNet's format or .txt for THUMOS14's.")
+    packed = gzip.compress(content, mtime=0) if path.suffix.lower() == ".gz" else content
+    result_folder(path.parent, content).write({path.name: packed})
 
 
-def _content(path: Path) -> bytes:
-    try:
-        return bytes(read_bytes(path))
-    except InputError:
-        return b""
+def result_folder(folder: Path, content: bytes = b"") -> OutputFolder:
+    """A folder for result files. One that its ledger lacks is known by its JSON's two ends, or by being `content`."""
 
+    def is_own(path: Path) -> bool:
+        with suppress(InputError):
+            there = bytes(read_bytes(path))
+            return there == content or (there.startswith(JSON_OPENINGS) and there.endswith(b"}}"))
+        return False
 
-def check_replaceable_json(path: Path) -> None:
-    """Refuse any file but a result file as tadbench writes it, with no blank or line break at either end."""
-    if not is_replaceable(
-        path, lambda _: (content := _content(path)).startswith(JSON_OPENINGS) and content[-2:] == b"}}"
-    ):
-        raise refusal([path])
+    return OutputFolder(folder, is_own)
 
 
 def as_json(segments: Segments, synthetic: bool) -> bytes:

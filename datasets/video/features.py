@@ -66,6 +66,8 @@ class Features:
     duration: float
     source_frames: int
     """The video's frames; where its rate is not known, its steps."""
+    misfit: float = 0.0
+    """The share of the duration by which the steps miss it, beyond the two that padding can explain."""
     video: Path | None = None
 
     def __len__(self) -> int:
@@ -169,14 +171,13 @@ def timed(name: str, path: Path, steps: int, layout: Layout, fps: float | None, 
         raise InputError(f"{path}: the frame rate that the stride counts in is not known. Set features.fps.")
     stride, window = layout.stride, layout.window or layout.stride
     covered = ((steps - 1) * stride + window) / fps
-    if duration is not None:
-        # Extractors differ in whether they pad the ends, and labels round their durations.
-        slack = 2 * stride / fps + 0.05 * duration
-        if covered < duration - slack or min(covered, steps * stride / fps) > duration + slack:
-            cause = (
-                f"its {steps:,} steps span {covered:.1f} s at a stride of {stride:g} and {fps:g} fps, but the video "
-                f"lasts {duration:.1f} s; a stride of about {duration * fps / steps:.3g} would fit"
-            )
-            raise BadFeatures(path, "wrong_length", cause)
     duration = duration or covered
-    return Features(name, path, steps, window / 2 / fps, stride / fps, duration, round(duration * fps))
+    # Extractors differ in whether they pad the ends.
+    missed = max(duration - covered, min(covered, steps * stride / fps) - duration)
+    if (misfit := max(missed - 2 * stride / fps, 0) / duration) > 0.05:
+        cause = (
+            f"its {steps:,} steps span {covered:.1f} s at a stride of {stride:g} and {fps:g} fps, but the video "
+            f"lasts {duration:.1f} s; a stride of about {duration * fps / steps:.3g} would fit"
+        )
+        raise BadFeatures(path, "wrong_length", cause)
+    return Features(name, path, steps, window / 2 / fps, stride / fps, duration, round(duration * fps), misfit)

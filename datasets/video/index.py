@@ -1,6 +1,7 @@
 """Opening a video file, and finding each frame's time and orientation. This runs in a decoding process."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -9,7 +10,7 @@ import numpy as np
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from tadbench.datasets.segments import Floats, Pixels
+from tadbench.datasets.segments import Flags, Floats, Pixels
 
 from .messages import Index
 
@@ -20,6 +21,10 @@ MAX_VIDEO_BYTES = 256 << 30
 MAX_FRAME_PIXELS = 8192 * 8192
 _MOST_REORDERED = 32
 """No codec stores a frame further than this from its place in the display order."""
+
+_MPEG = ("mpeg", "mpegts")
+_LONGEST_GAP = 10.0
+"""In an MPEG stream, more seconds than this between two frames are a jump of the clock, as FFmpeg too assumes."""
 
 # Before release 19, PyAV refuses a file with a tag that is not UTF-8.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
@@ -52,6 +57,13 @@ def open_stream(path: str) -> tuple[InputContainer, VideoStream]:
     if width * height > MAX_FRAME_PIXELS:
         raise Fault(f"its frames of {width}x{height} are past the limit of {MAX_FRAME_PIXELS:,} pixels")
     return container, stream
+
+
+def opening_frames(stream: VideoStream, packet: Any) -> list[av.VideoFrame]:
+    """Decode a packet before the first frame. A broadcast may start with some that lack their headers."""
+    with suppress(*[av.InvalidDataError] * (stream.container.format.name in _MPEG)):
+        return stream.decode(packet)
+    return []
 
 
 class Orientation(NamedTuple):
@@ -94,11 +106,24 @@ def frame_times(stamps: Floats, step: float) -> Floats:
     return np.interp(np.arange(count), [*firsts, count], [*distinct, end])
 
 
+def joined(stamps: Floats, decoding: Floats, step: float) -> Floats:
+    """The stamps of a stream whose clock may be set anew, with each jump of its decoding times closed."""
+    gaps = np.diff(decoding, prepend=decoding[0])
+    return stamps + np.cumsum(np.where((gaps < 0) | (gaps > _LONGEST_GAP), step - gaps, 0))
+
+
+def _leading(stamps: Floats, first: float) -> Flags:
+    """A recording that starts inside a group of pictures has packets that give no frame. Some have no stamp either."""
+    opening = np.arange(len(stamps)) < np.argmax(stamps == first) + _MOST_REORDERED
+    unstamped = np.isnan(stamps) & (np.cumsum(~np.isnan(stamps)) == 1) & ~np.isnan(stamps[-1])
+    return opening & ((stamps < first) | unstamped)
+
+
 def index(path: str, alive: Alive) -> Index:
     """Every frame's time, from the packets' timestamps. Only the first frame is decoded."""
     container, stream = open_stream(path)
     with container:
-        stamps, last, hidden, reached, first = [], 0, 0, 0.0, None
+        decoding, stamps, last, hidden, reached, first = [], [], 0, 0, 0.0, None
         for number, packet in enumerate(container.demux()):
             if number % 10_000 == 9_999:
                 alive()
@@ -108,11 +133,12 @@ def index(path: str, alive: Alive) -> Index:
             if packet.stream is None or packet.stream.index != stream.index:
                 continue
             if first is None:
-                first = next(iter(stream.decode(packet)), None)
+                first = next(iter(opening_frames(stream, packet)), None)
             if packet.is_discard:
                 hidden += 1
             elif packet.size:
                 stamps.append(stamp)
+                decoding.append(packet.dts)
                 last = packet.duration or 0
         if first is None:
             raise Fault("the file has no frame that can be decoded; it is damaged or cut off")
@@ -120,18 +146,18 @@ def index(path: str, alive: Alive) -> Index:
         average, guessed = stream.average_rate or 0, stream.guessed_rate or stream.average_rate or 25
         step = float(1 / (average if 0 < average <= 2 * guessed else guessed))
         tick = float(stream.time_base or np.nan)
-        known = np.array(stamps, float) * tick
+        own = np.array(stamps, float) * tick
+        is_avi, is_mpeg = container.format.name == "avi", container.format.name in _MPEG
+        known = joined(own, np.array(decoding, float) * tick, step) if is_mpeg else own
+        if first.pts is not None and (not is_avi or first.pts == stamps[0]):
+            known = known[~_leading(known, first.pts * tick)]
         stamped = not np.isnan(known).any()
-        if container.format.name != "avi" and stamped and first.pts is not None:
-            # A recording that starts in the middle of a group of pictures has packets that give no frame.
-            early = np.flatnonzero(known < first.pts * tick)
-            known = np.delete(known, early[early < np.argmax(known == first.pts * tick) + _MOST_REORDERED])
         times, orientation = frame_times(known, step), Orientation.of(first)
-        exact = np.array_equal(times, np.sort(known))
-        promised = (container.duration or 0) / av.time_base
-        if container.format.name == "avi":
+        exact = np.array_equal(times, np.sort(own[own >= times[0]]))
+        promised = 0 if is_mpeg else (container.duration or 0) / av.time_base  # An MPEG stream states no length.
+        if is_avi:
             promised = max(promised, stream.frames * step)
-        if stamped and reached < promised - max(0.5, 2 * step, 0.01 * promised):
+        if stamped and promised and reached < promised - max(0.5, 2 * step, 0.01 * promised):
             raise Fault(f"the file is cut off: it ends at {reached:.1f} s of {promised:.1f} s")
         final = times[-1] - times[-2] if len(times) > 1 else last * tick if last and stamped else step
         plain = not hidden and len(times) == len(stamps) and not any(orientation) and len(container.streams.video) == 1
@@ -141,5 +167,5 @@ def index(path: str, alive: Alive) -> Index:
         aspect = (first.width / first.height) ** (-1 if orientation.transpose else 1)
         # AVI has no display times, so a seek is exact only in codecs that never reorder or skip frames.
         codec = stream.codec_context.name
-        reordered_blindly = container.format.name == "avi" and not codec.startswith(("msmpeg4", "mjpeg"))
+        reordered_blindly = is_avi and not codec.startswith(("msmpeg4", "mjpeg"))
         return Index(edges.tolist(), float(times[0]), plain, exact and not reordered_blindly, aspect)

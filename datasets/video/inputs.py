@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ from typing import Literal, TypeAlias
 import msgspec
 
 from tadbench.datasets.errors import UnreadableVideo
+from tadbench.datasets.files import file_hash, fingerprint
 
 from .features import BadFeatures, Features, Layout, check_values, map_features, timed
 from .frames import Video, open_video
@@ -43,6 +45,7 @@ class Inputs:
     durations: Mapping[str, float] = field(default_factory=dict)
     videos: Mapping[str, Path] = field(default_factory=dict)
     _finite: set[Path] = field(default_factory=set)
+    _hashes: dict[Path, str] = field(default_factory=dict)
 
     @property
     def kind(self) -> str:
@@ -78,9 +81,23 @@ class Inputs:
             fps, duration = fps or frames.source_rate, duration or frames.duration
         return replace(timed(name, path, steps, layout, fps, duration), video=video)
 
+    def fingerprint(self, name: str) -> str:
+        """Tells a video's file from another. Features are hashed whole, as an edit leaves their size as it was."""
+        path = self.files.get(name)
+        if self.layout is None or path is None or not os.access(path, os.R_OK):
+            return fingerprint(path)
+        if path not in self._hashes:
+            self._hashes[path] = file_hash(path)
+        return self._hashes[path]
+
+    def knows_duration(self, name: str) -> bool:
+        """Whether the labels or a video give what the length of its features can be held against."""
+        return name in self.durations or name in self.videos
+
     def surveyed(self) -> list[str]:
         """A few videos from all over the data set."""
-        return list(self.files)[:: -(-len(self.files) // _SURVEYED) or 1]
+        names, count = list(self.files), min(len(self.files), _SURVEYED)
+        return [names[place * len(names) // count] for place in range(count)]
 
     def with_usual_width(self) -> Inputs:
         """Expect the width that most files have, unless the recipe gives one."""

@@ -24,6 +24,7 @@ from .testing import Tested
 from .timeline import run_timeline
 
 PROFILED_FRAMES = 3000
+PROFILED_FEATURES = 10
 
 
 class Scorer:
@@ -158,7 +159,9 @@ def assess(plan: Plan, tested: Tested, processes: int, progress: Progress) -> Re
 
 
 def _profiled(scorer: Scorer) -> list[str]:
-    """The first test videos, up to some thousand frames."""
+    """The first test videos, up to some thousand frames. Features take far less time, so there are more of them."""
+    if scorer.data.inputs.layout:
+        return list(scorer.readable)[:PROFILED_FEATURES]
     videos, frames = [], 0
     for video, answer in scorer.readable.items():
         if frames < PROFILED_FRAMES:

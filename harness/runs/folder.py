@@ -105,6 +105,7 @@ class Run:
 
     def identity(self) -> Identity:
         """What the run was trained on."""
+        self.refuse_seeds()
         if not (self.folder / "run.json").is_file():
             raise InputError(f"{self.folder} is not a run folder: it has no run.json. `tadbench reproduce` makes one.")
         return _read_versioned(self.folder / "run.json", Identity)
@@ -113,10 +114,7 @@ class Run:
         """The saved results. The folder may also be the path of a `results.json` itself."""
         path = self.folder if self.folder.is_file() else self.folder / "results.json"
         if not path.is_file():
-            if seeds := self.seeds():
-                raise InputError(
-                    f"{self.folder} holds several seeds. Name the folder of one, such as {seeds[0].folder}."
-                )
+            self.refuse_seeds()
             raise InputError(f"{self.folder} has no results.json. Finish the run with `tadbench reproduce` first.")
         return public(_read_versioned(path, Results))
 
@@ -124,6 +122,11 @@ class Run:
         """The finished runs that `--seeds` made in this folder."""
         paths = [] if self.exists() else self.folder.glob("seed*/results.json")
         return [Run(path.parent) for path in sorted(paths, key=lambda path: (len(str(path)), path))]
+
+    def refuse_seeds(self) -> None:
+        """Refuse the folder of several seeds where one run is needed."""
+        if seeds := self.seeds():
+            raise InputError(f"{self.folder} holds several seeds. Name the folder of one, such as {seeds[0].folder}.")
 
     def weights(self, fold: str) -> Path:
         """The folder of one fold's weights and checkpoints."""

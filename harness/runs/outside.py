@@ -5,8 +5,10 @@ from __future__ import annotations
 import copy
 import hashlib
 import inspect
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +25,13 @@ from tadbench.baselines.training.devices import choose_device
 from tadbench.datasets.dataset import Dataset
 from tadbench.datasets.errors import InputError, some
 from tadbench.datasets.files import digest, file_hash
+from tadbench.reports.results import Results
 
+from .assessment import Scorer
 from .folder import Identity
 from .setup import Methods, Setup
+
+_MOST_FILES = 10_000
 
 
 class OutsideSetup(Setup):
@@ -48,7 +54,8 @@ class OutsideSetup(Setup):
             if recipe.method:
                 raise InputError(f"An instance of {self.method} has its options already. Pass its class to set them.")
             # Attributes that are named as the parameters let `detect` build it again.
-            options = {name: value for name, value in self._attributes.items() if name in parameters.parameters}
+            given = {name: getattr(method, name) for name in self._attributes if name in parameters.parameters}
+            options = {name: value for name, value in given.items() if _suits_toml(value)}
             recipe = msgspec.structs.replace(recipe, method=options)
         else:
             try:
@@ -65,7 +72,8 @@ class OutsideSetup(Setup):
     def training_settings(self) -> Settings:
         """Nothing says which options only `detect` reads, so all count."""
         settings = {key: value for key, value in flat(self.recipe).items() if key not in ("name", "device")}
-        return settings | {f"method.{name}": value for name, value in self._attributes.items()}
+        options = {name: _comparable(value) for name, value in self.recipe.method.items()} | self._attributes
+        return settings | {f"method.{name}": value for name, value in options.items()}
 
     def stage_of(self, key: str) -> str:
         """There is only one."""
@@ -119,7 +127,7 @@ class OutsideSetup(Setup):
         """Supplied weights are loaded with no training data in reach."""
         assert isinstance(method, Guarded)
         if supplied:
-            method.load(folder, shared=True)
+            method.load(folder, supplied=True)
         else:
             method.fit(training, folder, progress)
 
@@ -136,32 +144,65 @@ class OutsideSetup(Setup):
         method.load(folder)
         return method
 
+    def complete(self, results: Results, scorers: Mapping[str, Scorer], method: Method) -> None:
+        """Runs of other code must not pass for seeds of one method."""
+        trained = next(iter(scorers.values())).plan.run.identity().code
+        results.provenance.code_hash = self._code
+        results.provenance.trained_code_hash = (
+            trained if trained != (self._code or "") and not results.supplied_weights else None
+        )
+
     def answer_key(self, method: Method) -> object:
         """Its code and options, the files that those name, and the tensors that it holds, wherever they came from."""
         assert isinstance(method, Guarded)
         if self._instance is not None or self._code is None:
             return None
-        named = [value for value in self.recipe.method.values() if isinstance(value, str)]
-        files = [file_hash(Path(value)) for value in named if _is_file(value)]
+        files = list(islice(_named_files(self.recipe.method), _MOST_FILES))
+        if len(files) == _MOST_FILES:
+            return None
         tensors = [hashlib.sha256(content).hexdigest() for content in _tensors(getattr(method.own, "__dict__", {}))]
         return [self._code, self.method, self.training_settings(), self.device, files, digest(tensors)]
 
 
-def _is_file(text: str) -> bool:
-    with suppress(OSError, ValueError):
-        return Path(text).is_file()
-    return False
+def _named_files(value: object) -> Iterator[object]:
+    """The hash of each file that an option names; in a folder that it names, each file's size and time."""
+    if isinstance(value, dict | list):
+        for own in value.values() if isinstance(value, dict) else value:
+            yield from _named_files(own)
+    elif isinstance(value, str) and value:
+        with suppress(OSError, ValueError, RuntimeError):
+            if (path := Path(value).expanduser()).is_file():
+                yield file_hash(path)
+            yield from ((own.name, own.stat().st_size, own.stat().st_mtime) for own in path.rglob("*") if own.is_file())
+
+
+def _suits_toml(value: object) -> bool:
+    if isinstance(value, dict | list | tuple):
+        parts = [*value, *value.values()] if isinstance(value, dict) else value
+        return all(map(_suits_toml, parts)) and not (
+            isinstance(value, dict) and any(type(key) is not str for key in value)
+        )
+    return type(value) in (str, int, float, bool)
+
+
+def _comparable(value: object) -> object:
+    """A value as `run.json` keeps it. Raises `TypeError` for one that is no setting, such as a network."""
+
+    def plain(other: object) -> object:
+        if isinstance(other, Path | np.generic):
+            return str(other)
+        raise TypeError
+
+    return json.loads(json.dumps(msgspec.to_builtins(value, str_keys=True, enc_hook=plain)), parse_constant=str)
 
 
 def _plain_attributes(instance: object) -> dict[str, Any]:
-    """The public attributes that a recipe could hold. A module's mode changes by itself, and is none."""
-
-    def is_plain(value: object) -> bool:
-        return all(map(is_plain, value)) if type(value) in (list, tuple) else type(value) in (str, int, float, bool)  # type: ignore[call-overload]
-
-    own = getattr(instance, "__dict__", {})
-    plain = {name: value for name, value in own.items() if name[0] != "_" and name != "training" and is_plain(value)}
-    return {name: value for name, value in msgspec.json.decode(msgspec.json.encode(plain)).items() if value is not None}
+    """The public attributes that are settings. A module's mode changes by itself, and is none."""
+    attributes: dict[str, Any] = {}
+    for name, value in getattr(instance, "__dict__", {}).items():
+        with suppress(TypeError, RecursionError):
+            attributes |= {name: _comparable(value)} if name[0] != "_" and name != "training" else {}
+    return attributes
 
 
 def _tensors(value: object, depth: int = 4) -> Iterator[bytes]:

@@ -14,7 +14,7 @@ from tadbench.datasets.benchmarks import BENCHMARKS
 from tadbench.datasets.benchmarks.loading import load_dataset
 from tadbench.datasets.dataset import Dataset
 from tadbench.datasets.errors import InputError, some
-from tadbench.datasets.files import PathLike, digest, file_hash, fingerprint
+from tadbench.datasets.files import PathLike, digest, file_hash
 from tadbench.datasets.formats.side_files import VideoList, read_video_list
 from tadbench.datasets.formats.video_scores import VideoScores, read_video_scores
 from tadbench.datasets.names import match_videos
@@ -89,7 +89,7 @@ class Plan:
             main = self.main
             identity.classes, identity.folds = list(main.truth.classes), [fold.name for fold in main.folds]
             identity.labels, identity.features = digest(self.label_hashes), main.inputs.usual_layout()
-            files = {video: fingerprint(main.files.get(video)) for video in main.train_videos}
+            files = {video: main.inputs.fingerprint(video) for video in main.train_videos}
             identity.training_videos = "" if self.weights else digest(files)
         if self.weights:
             identity.supplied = digest([file_hash(path) for files in self.weights.values() for path in files.values()])

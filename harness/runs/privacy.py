@@ -6,23 +6,39 @@ from pathlib import PureWindowsPath
 
 from msgspec.structs import replace
 
+from tadbench.datasets.files import digest
 from tadbench.reports.results import Results
 
 _OUTSIDE = r"[/\\~]|\.\.|[A-Za-z]:[/\\]"
-_FILE_SUFFIXES = (".csv", ".gz", ".json", ".safetensors", ".toml", ".tsv", ".txt")
+_PLACEHOLDER = "/path/to/"
+_FILE_SUFFIXES = (".ckpt", ".csv", ".gz", ".json", ".npy", ".pt", ".pth", ".safetensors", ".toml", ".tsv", ".txt")
 
 
-def public_path(text: str) -> str:
-    """A path below the current folder as it is. For any other, a placeholder that keeps only a file's name."""
-    if not re.match(_OUTSIDE, text):
+def public_path(text: str, *, distinct: bool = False) -> str:
+    """A path below the current folder as it is. For any other, a placeholder that keeps only a file's name.
+
+    `distinct` placeholders differ as their paths do, so that runs with other files do not pass for seeds of one.
+    """
+    if not re.match(_OUTSIDE, text) or text.startswith(_PLACEHOLDER):
         return text
     path = PureWindowsPath(text)  # It knows both kinds of slash.
-    return f"/path/to/{path.name if path.suffix.lower() in _FILE_SUFFIXES else 'folder'}"
+    name = path.name if path.suffix.lower() in _FILE_SUFFIXES else "folder"
+    return _PLACEHOLDER + f"{digest(text)[:6]}/" * distinct + name
+
+
+def _public_value(value: object) -> object:
+    if isinstance(value, list):
+        return list(map(_public_value, value))
+    if isinstance(value, dict):
+        return {key: _public_value(own) for key, own in value.items()}
+    return public_path(value, distinct=True) if isinstance(value, str) else value
 
 
 def _public_word(word: str) -> str:
-    named = re.fullmatch(rf"""([\w.-]+)\s*=\s*["']?((?:{_OUTSIDE}).*?)["']?""", word, re.DOTALL)
-    return f"{named[1]}={public_path(named[2])}" if named else public_path(word)
+    """A path may be the whole word, follow KEY=, or stand in quotes inside a value."""
+    if named := re.fullmatch(rf"([\w.-]+)\s*=\s*((?:{_OUTSIDE}).*)", word, re.DOTALL):
+        return f"{named[1]}={public_path(named[2])}"
+    return re.sub(r"""(["'])(.*?)\1""", lambda text: text[1] + public_path(text[2]) + text[1], public_path(word))
 
 
 def public(results: Results) -> Results:
@@ -33,6 +49,6 @@ def public(results: Results) -> Results:
         words = results.provenance.command.split()
     return replace(
         results,
-        settings={key: public_path(own) if isinstance(own, str) else own for key, own in results.settings.items()},
+        settings={key: _public_value(own) for key, own in results.settings.items()},
         provenance=replace(results.provenance, command=shlex.join(map(_public_word, words))),
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from tadbench.baselines.recipes import flat, read_settings, tables
 from tadbench.baselines.training.notes import clear_notes
 from tadbench.datasets.errors import InputError, some
 from tadbench.datasets.files import write, write_json
@@ -77,8 +78,10 @@ def begin(plan: Plan, identity: Identity) -> None:
         for fold, files in plan.weights.items()
         for name, path in files.items()
     }
+    if not outdated and any(path.is_file() and path.read_bytes() != content for path, content in supplied.items()):
+        outdated = {stage: ["its copy of --weights was changed"] for stage in setup.stages}
     if outdated:
-        _set_aside(plan, outdated)
+        _set_aside(plan, outdated, edited=not output.owns("recipe.toml"))
     if _work(plan, *setup.stages):
         identity = _as_trained(plan, identity, run.identity())
     else:
@@ -122,15 +125,17 @@ def _listed(videos: list[str]) -> bytes:
 
 
 def _is_unlisted_settings_file(plan: Plan, path: Path) -> bool:
-    """Release 0.1.0 kept no ledger. Its recipe has no comment, and its list is the one in its results."""
+    """Release 0.1.0 kept no ledger. Its recipe fits `run.json` and has no comment; its list is that of its results."""
     with suppress(InputError):
         if path.name == "recipe.toml":
-            return opens_with(path, b'name = "') and b" #" not in path.read_bytes().replace(b"\n", b" ")
+            settings, saved = read_settings(path, ""), plan.run.identity().settings
+            is_plain = opens_with(path, b'name = "') and b" #" not in path.read_bytes().replace(b"\n", b" ")
+            return is_plain and all(settings.get(key) == value for key, value in saved.items() if key in settings)
         return path.read_bytes() == _listed(plan.run.results().excluded)
     return False
 
 
-def _set_aside(plan: Plan, outdated: Mapping[str, list[str]]) -> None:
+def _set_aside(plan: Plan, outdated: Mapping[str, list[str]], *, edited: bool) -> None:
     """Keep the run as it stands in a run folder of its own, and clear the way for these stages."""
     folder = plan.run.folder
     earlier = next(path for number in count(1) if not (path := folder / "earlier" / str(number)).exists())
@@ -138,6 +143,12 @@ def _set_aside(plan: Plan, outdated: Mapping[str, list[str]]) -> None:
     for path in (*_work(plan, *plan.setup.stages), *results, folder / "recipe.toml", folder / "run.json"):
         if path.exists():
             write(earlier / path.relative_to(folder), path.read_bytes())
+    if edited and not (saved := plan.run.identity()).instance:  # The recipe there is this command's already.
+        now, changeable = flat(plan.setup.recipe), plan.setup.training_settings().keys()
+        settings = {key: now[key] for key in now if key not in changeable or not plan.setup.free_keys} | saved.settings
+        write(
+            earlier / "recipe.toml", msgspec.toml.encode(tables({k: v for k, v in settings.items() if v is not None}))
+        )
     for path in (*results, *_work(plan, *outdated)):
         path.unlink(missing_ok=True)
     for stage, differences in outdated.items():

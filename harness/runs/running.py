@@ -1,19 +1,23 @@
 """One run from its plan to its results, in every process that `torchrun` started."""
 
+import logging
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 from tadbench.baselines.method import Progress, silent
 from tadbench.baselines.training.processes import barrier, processes, rank
-from tadbench.datasets.errors import InputError, UnreadableVideo, some
+from tadbench.datasets.dataset import Dataset
+from tadbench.datasets.errors import InputError, some
 from tadbench.datasets.leaks import leaks
-from tadbench.datasets.video.features import BadFeatures
+from tadbench.datasets.strides import common_fault, label_reach
 from tadbench.reports.results import Results
 
 from .assessment import assess
 from .plan import Plan
 from .resuming import begin, outdated_stages
 from .testing import train_and_test
+
+_log = logging.getLogger(__name__)
 
 
 def run(plan: Plan, publish: Callable[[Plan, Results], Results], progress: Progress) -> Results | None:
@@ -44,7 +48,7 @@ def _check(plan: Plan, progress: Progress) -> None:
     if not plan.data:
         return
     if plan.main.inputs.layout:
-        _check_features(plan)
+        _check_features(plan.main)
     if same := leaks(plan.main, list(plan.data.values())[1:], progress):
         raise InputError(
             f"Test videos have the same {'features' if plan.main.inputs.layout else 'frames'} as training videos: "
@@ -53,20 +57,11 @@ def _check(plan: Plan, progress: Progress) -> None:
         )
 
 
-def _check_features(plan: Plan) -> None:
-    """A fault that most files share lies in the recipe, and must not pass for that many bad videos."""
-    data, faults = plan.main, []
-    for name in (surveyed := data.inputs.surveyed()):
-        with suppress(UnreadableVideo):
-            try:
-                duration = data.inputs.open(name).duration
-            except BadFeatures as error:
-                faults += [f"{name}: {error.cause}"] * (error.code != "not_finite")
-                continue
-            if (last := data.truth.only([name]).instances.start.max(initial=0)) > duration:
-                faults.append(f"{name}: its steps end at {duration:.1f} s, and an action starts at {last:.1f} s")
-    if 2 * len(faults) > len(surveyed):
-        raise InputError(f"Most features do not fit, as for {faults[0]}. Check the recipe's `features` keys.")
+def _check_features(data: Dataset) -> None:
+    if fault := common_fault(data):
+        raise InputError(f"Most features do not fit: {fault}. Check the recipe's `features` keys.")
+    if not label_reach(data) and not any(map(data.inputs.knows_duration, data.files)):
+        _log.warning("No video's duration is known, so a stride that is too long would go unnoticed.")
 
 
 def _on_the_sample(plan: Plan, progress: Progress) -> Plan:

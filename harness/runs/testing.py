@@ -78,7 +78,7 @@ def _answer(
     """Run one method on one video, unless that is done. A video that failed is tried again by the next command."""
     setup, inputs = plan.setup, data.inputs
     timing = inputs.layout and [inputs.layout, inputs.rates.get(video), inputs.durations.get(video)]
-    files = [fingerprint(own.get(video)) for own in (inputs.files, inputs.videos)]
+    files = inputs.fingerprint(video), fingerprint(inputs.videos.get(video))
     answer = Answer(key and digest([key, files, timing]), setup.output())
     saved = plan.run.answer(place, video, setup.output)
     if key and saved and saved.key == answer.key and not saved.unreadable:

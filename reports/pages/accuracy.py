@@ -28,9 +28,7 @@ def _beside(groups: Sequence[Group], published: Figures, *metrics: str) -> list[
     run = groups[0].first
     if run.synthetic or not run.comparable:
         return []
-    return [
-        row for row in published if row.metric.startswith(metrics) and row.dataset in (run.transfer or [run.dataset])
-    ]
+    return [row for row in published if row.metric.startswith(metrics) and row.dataset in (run.dataset, *run.transfer)]
 
 
 def _source(row: Published) -> Cell:

@@ -94,11 +94,15 @@ def _efforts(comparison: Comparison, palette: Palette) -> list[Block]:
     runs = [(entry, entry.effort) for entry in comparison.methods if entry.effort]
     if not runs:
         return []
-    score = f"Mean mAP over {', '.join(map(level, comparison.ranked_on))} (%)"
+    score = f"Mean mAP over tIoU {', '.join(map(level, comparison.ranked_on))},"
     by_cost = [Curve(e.name, [own.multiply_adds / 1e9], [100 * e.mean]) for e, own in runs if own.multiply_adds]
     by_speed = [Curve(entry.name, [own.fps], [100 * entry.mean]) for entry, own in runs if own.fps]
     axes = ((by_cost, "Billions of multiply-adds"), (by_speed, "Frames a second"))
-    panels = [Panel(curves, title, "Mean mAP (%)", log=True) for curves, title in axes if curves]
+    panels = [
+        Panel(curves, title, "Mean mAP (%)", log=_spans_decades(curves), amounts=True)
+        for curves, title in axes
+        if curves
+    ]
     rows: Rows = [
         [
             e.name,
@@ -139,6 +143,10 @@ def _efforts(comparison: Comparison, palette: Palette) -> list[Block]:
         Table("cost-and-speed", f"Each run's cost and speed, on {where}.", columns, rows),
         *(text for text, applies in notes.items() if applies),
     ]
+
+
+def _spans_decades(curves: list[Curve]) -> bool:
+    return max(curve.x[0] for curve in curves) > 10 * min(curve.x[0] for curve in curves)
 
 
 def _curves(comparison: Comparison, palette: Palette) -> list[Block]:

@@ -53,7 +53,7 @@ def seeds_note(groups: Sequence[Group]) -> str:
 
 
 def warnings_for(groups: Sequence[Group]) -> list[str]:
-    """Generated data and incomplete runs."""
+    """Generated data, incomplete runs, and weights from other code."""
     generated = [group for group in groups if group.first.synthetic]
     warnings = []
     if generated:
@@ -64,6 +64,10 @@ def warnings_for(groups: Sequence[Group]) -> list[str]:
             count = counted(len(missed), "test video")
             warnings.append(
                 f"{group.title} is incomplete: {count} could not be read, and all actions there count as missed."
+            )
+        if group.first.provenance.trained_code_hash:
+            warnings.append(
+                f"{group.title} was trained by an earlier version of its code than the one that was tested."
             )
     return warnings
 

@@ -108,7 +108,7 @@ def _legend(figure: Figure, handles: Mapping[str, Artist]) -> None:
 
 
 class Panel(NamedTuple):
-    """One set of axes, with y in percent. `notes` are texts beside points."""
+    """One set of axes, with y in percent. `notes` are texts beside points. A linear x of `amounts` starts at 0."""
 
     curves: Sequence[Curve]
     x: str
@@ -116,6 +116,7 @@ class Panel(NamedTuple):
     title: str = ""
     log: bool = False
     notes: Sequence[tuple[float, float, str]] = ()
+    amounts: bool = False
 
 
 def lines(palette: Palette, *panels: Panel) -> Figure:
@@ -138,6 +139,10 @@ def lines(palette: Palette, *panels: Panel) -> Figure:
             axes.xaxis.set_major_locator(LogLocator(subs=tuple(steps)))
             axes.xaxis.set_major_formatter("{x:,.10g}")
             axes.minorticks_off()
+        elif panel.amounts:
+            axes.set_xlim(0, 1.1 * max(max(curve.x) for curve in panel.curves))
+            axes.locator_params("x", nbins=4)
+            axes.xaxis.set_major_formatter("{x:,.10g}")
         axes.set(xlabel=panel.x, ylabel=panel.y, title=panel.title)
         axes.set_ylim(0, min(max(axes.get_ylim()[1] * 1.08, 1), 109))
         axes.grid()

@@ -63,6 +63,7 @@ def percent(value: float | None, pattern: str = ".1f") -> Cell:
 def giga(counts: Sequence[float | None]) -> Cell:
     """The mean of counts in billions, with digits enough for a small one."""
     count = counts[0] or 1e9
+    counts = counts[:1] if len(set(counts)) == 1 else counts
     return mean_of(counts, 1e-9, ",.1f" if count >= 1e10 else f",.{max(3, 11 - int(math.log10(count)))}f")
 
 

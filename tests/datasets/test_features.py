@@ -12,11 +12,12 @@ from safetensors.numpy import save_file
 from tadbench.datasets.benchmarks.loading import load_dataset
 from tadbench.datasets.errors import UnreadableVideo
 from tadbench.datasets.files import write
+from tadbench.datasets.strides import common_fault
 from tadbench.datasets.synthetic.scene import write_video
 from tadbench.datasets.synthetic.script import Script
 from tadbench.datasets.video.features import Layout, map_features
 from tadbench.datasets.video.inputs import Reading
-from tadbench.harness import InputError, check_data
+from tadbench.harness import InputError, check_data, read_truth
 
 VALUES = np.arange(12, dtype=np.float32).reshape(4, 3)
 
@@ -101,10 +102,24 @@ def test_data_check_names_each_kind_of_fault(tmp_path, timing):
 
 
 def test_a_wrong_stride_is_found_in_every_file(tmp_path):
-    problems = check_data("custom", make_features(tmp_path), settings=["features.stride=12"]).problems
-    assert [(problem.code, "about 10 would fit" in problem.detail) for problem in problems] == [
-        ("wrong_length", True)
-    ] * 6
+    layout, *each = check_data("custom", make_features(tmp_path), settings=["features.stride=12"]).problems
+    assert [(own.code, "about 10 would fit" in own.detail) for own in each] == [("wrong_length", True)] * 6
+    assert layout.code == "wrong_layout"
+
+
+@pytest.mark.parametrize("labels", ["official", "with durations"])
+def test_a_wrong_stride_is_found_on_thumos14(reference, tmp_path, labels):
+    converted = reference / "thumos14/conversions/opentad_thumos_14_anno.json.gz"
+    truth, strides = read_truth(converted), {4: False, 6: True, 3: True}
+    for subset in ("annotation_val", "annotation_test"):
+        (tmp_path / subset).symlink_to(reference / "thumos14" / subset)
+    (tmp_path / "annotations.json.gz").symlink_to(converted)
+    rates = load_dataset("thumos14", tmp_path).truth.rates
+    for video, seconds in truth.durations.items():
+        np.save(tmp_path / video, np.zeros((int(seconds * rates.get(video, 30) / 4) - 3, 1), np.uint8))
+    name, strides = ("thumos14", strides) if labels == "official" else ("custom", strides | {4.12: True})
+    layouts = {stride: reading(stride=stride, window=16, fps=30) for stride in strides}
+    assert {s: bool(common_fault(load_dataset(name, tmp_path, own))) for s, own in layouts.items()} == strides
 
 
 def test_folds_follow_a_column_as_people_fill_it_in(tmp_path):

@@ -110,12 +110,42 @@ def test_repeated_missing_and_restarted_timestamps_still_rise(stamps, times):
     assert frame_times(np.array(stamps, float), 0.5) == pytest.approx(list(times))
 
 
-def test_joined_recordings_are_read_one_after_the_other(tmp_path):
-    part = numbered(tmp_path / "part.ts").read_bytes()
-    (tmp_path / "joined.ts").write_bytes(part + part)
+@pytest.mark.parametrize(("count", "firsts"), [(60, (9, 9)), (20, (9, 9)), (60, (9, 108_000)), (120, (2_863_260,))])
+def test_a_clock_that_starts_again_jumps_or_wraps_round_leaves_no_trace(tmp_path, count, firsts):
+    parts = [numbered(tmp_path / "part.ts", count, first=first).read_bytes() for first in firsts]
+    (tmp_path / "joined.ts").write_bytes(b"".join(parts))
     video = open_video(tmp_path / "joined.ts")
-    reads_in_any_order(video, [*range(60), *range(60)])
-    assert video.duration == pytest.approx(4)
+    reads_in_any_order(video, list(range(count)) * len(firsts))
+    assert video.edges == pytest.approx(np.arange(count * len(firsts) + 1) / 30, abs=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.mkv", {"options": {"x264-params": "open-gop=1:keyint=12:b-adapt=0:bframes=4:scenecut=0"}}),
+        ("a.avi", {"codec": "mpeg4", "options": {"bf": "2", "g": "12"}}),
+    ],
+)
+def test_a_copy_cut_at_an_open_group_starts_with_its_first_whole_frame(tmp_path, name, options):
+    with (
+        av.open(str(numbered(tmp_path / name, **options))) as whole,
+        av.open(str(tmp_path / f"cut {name}"), "w") as cut,
+    ):
+        stream, packets = cut.add_stream_from_template(whole.streams[0]), [own for own in whole.demux() if own.size]
+        packets = packets[[at for at, packet in enumerate(packets) if packet.is_keyframe][2] :]
+        shift = packets[0].dts if name == "a.avi" else 0
+        for packet in packets:
+            packet.stream, packet.pts, packet.dts = stream, packet.pts - shift, packet.dts - shift
+            cut.mux(packet)
+    video = open_video(tmp_path / f"cut {name}")
+    assert len(video) == 36 < len(packets)
+    reads_in_any_order(video, list(range(24, 60)))
+
+
+def test_a_broadcast_that_is_joined_late_starts_with_its_first_whole_frame(tmp_path):
+    whole = numbered(tmp_path / "a.ts", options={"x264-params": "keyint=12:scenecut=0"}).read_bytes()
+    (tmp_path / "a.ts").write_bytes(whole[188 * 12 :])
+    reads_in_any_order(open_video(tmp_path / "a.ts"), list(range(12, 60)))
 
 
 def test_a_tag_in_another_encoding_does_no_harm(tmp_path):
@@ -238,7 +268,7 @@ def test_a_decoder_that_is_told_to_stop_blames_no_video(tmp_path, monkeypatch):
 
 def test_ctrl_c_does_not_reach_the_decoder(tmp_path):
     code = (
-        "import os, pathlib, signal, sys; from tadbench.datasets.video import open_video\n"
+        "import os, pathlib, signal, sys; from tadbench.datasets.video.frames import open_video\n"
         "signal.signal(signal.SIGINT, lambda *_: None)\n"
         "chunks = open_video(pathlib.Path(sys.argv[1])).chunks(128)\n"
         "first = len(next(chunks)); os.killpg(0, signal.SIGINT); print(first + sum(map(len, chunks)))"

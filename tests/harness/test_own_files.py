@@ -93,11 +93,14 @@ def test_a_report_of_the_first_release_is_replaced_and_an_edited_table_is_kept(t
 
 
 @pytest.mark.parametrize("name", ["out.json", "out.json.gz", "out.txt", "out.txt.gz"])
-def test_an_export_replaces_an_earlier_one(small_sample, tmp_path, name):
+def test_an_export_replaces_an_earlier_one_until_that_is_edited(small_sample, tmp_path, name):
     for end in (2, 3):
         before = contents(tmp_path)
         export(detections(("video_test_0000001", 1, end, "Kick", 1)), small_sample, tmp_path / name)
         assert contents(tmp_path)[name] != before.get(name)
+    write(tmp_path / name, (tmp_path / name).read_bytes().replace(b"3.0", b"3.5") + b"\0" * name.endswith("gz"))
+    with pytest.raises(InputError, match="changed since"):
+        export(detections(("video_test_0000001", 1, 3, "Kick", 1)), small_sample, tmp_path / name)
 
 
 def test_detections_of_the_first_release_are_replaced_but_not_a_runs_own_or_a_links_target(copy, tmp_path):
@@ -146,10 +149,20 @@ def test_no_report_holds_a_path_of_the_users_machine(copy, small_sample, tmp_pat
     earlier = json.loads((FORMAT_1 / "results.json").read_text())
     earlier["provenance"]["command"] = "tadbench reproduce --data thumos14=/home/anna/x --set detector.weights=~anna/w"
     earlier["settings"]["detector.weights"] = "C:\\Users\\anna\\resnet"
+    earlier["provenance"]["command"] += """ --set 'more=["/home/anna/a.pt"]'"""
+    earlier["settings"]["more"] = [{"file": "/home/anna/a.pt"}]
     write(tmp_path / "earlier/results.json", json.dumps(earlier))
     report([run, tmp_path / "earlier"], tmp_path / "paper")
     written = contents(run) | contents(tmp_path / "paper")
     assert [name for name, content in written.items() if b"anna" in content and "safetensors" not in name] == []
+
+
+def test_runs_with_other_private_paths_are_not_seeds_of_one(tmp_path):
+    for seed, name in enumerate(("small", "big")):
+        results = json.loads((FORMAT_1 / "results.json").read_text())
+        results["settings"]["detector.weights"], results["provenance"]["seed"] = f"/home/anna/{name}", seed
+        write(tmp_path / name / "results.json", json.dumps(results))
+    assert len(report([tmp_path / "small", tmp_path / "big"], tmp_path).groups) == 2
 
 
 def test_paths_below_the_current_folder_and_model_names_stay():

@@ -13,6 +13,7 @@ import pytest
 from helpers import TINY, contents, found, tadbench, torchrun
 from methods import TIMING, Threshold, make_features
 
+from tadbench.baselines.outside.recipe import load_recipe
 from tadbench.datasets.files import write
 from tadbench.datasets.synthetic.scene import write_video
 from tadbench.datasets.synthetic.script import Script
@@ -92,7 +93,7 @@ def test_an_instance_is_known_by_its_attributes(run, data):
     folder, edited = run(Threshold(0.6)).folder, Threshold()
     assert len(detect(folder, data / "features/v1.npy").detections) == 1
     assert run(Threshold(2)).results.detections == 0
-    edited.extra = 1
+    edited.extra = {"depth": None}
     with pytest.raises(InputError, match=r"another method\.extra"):
         detect(run(edited, out="edited").folder, data / "features/v1.npy")
 
@@ -103,13 +104,30 @@ def test_new_weights_in_a_file_of_its_own_give_new_answers(run, tmp_path):
         assert run("methods:OwnFile", f"method.path={tmp_path / 'level'}").results.detections == detections
 
 
+def test_edited_features_give_new_answers(run, data):
+    before, values = found(run().folder), np.load(data / "features/v1.npy")
+    values[20, 0] = 1
+    np.save(data / "features/v1.npy", values)
+    assert found(run().folder)["v1"][0]["segment"] == pytest.approx([2, 7]) != before["v1"][0]["segment"]
+
+
+def test_options_arrive_as_they_were_meant(tmp_path):
+    write(tmp_path / "a.toml", "[method.optim]\nlr = 0.1\ndecay = 0\n")
+    settings = ["method.optim.lr=.5", "method.flag=False", "method.path=a/b.pt"]
+    expected = {"optim": {"lr": 0.5, "decay": 0}, "flag": False, "path": "a/b.pt"}
+    assert load_recipe(tmp_path / "a.toml", "custom", settings).method == expected
+    with pytest.raises(InputError, match="no None"):
+        load_recipe(None, "custom", ["method.depth=None"])
+
+
 def test_edited_code_gives_new_answers(data, tmp_path):
-    write(tmp_path / "mine.py", "from methods import *\nimport parts\nclass Mine(Threshold): share = parts.SHARE\n")
-    write(tmp_path / "mine.py", (tmp_path / "mine.py").read_text() + "Mine.__init__ = lambda self: None\n")
+    code = "from methods import *\nclass Mine(Threshold):\n  def detect(self, video):\n    from parts import SHARE\n"
+    write(tmp_path / "models/mine.py", code + "    self.share = SHARE\n    return super().detect(video)\n")
     for share, detections in (("0.5", 3), ("20.0", 0)):
         write(tmp_path / "parts.py", f"SHARE = {share}\n")
-        arguments = "reproduce", "custom", "--data", data, "--method", "mine:Mine", "--out", "run"
+        arguments = "reproduce", "custom", "--data", data, "--method", "models.mine:Mine", "--out", "run"
         done = tadbench(*arguments, cwd=tmp_path, env=WITH_METHODS)
+        assert ("earlier version of its code" in (tmp_path / "run/report.html").read_text()) == (not detections)
         assert (Run(tmp_path / "run").results().detections, "has changed" in done.stderr) == (
             detections,
             not detections,

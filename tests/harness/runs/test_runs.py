@@ -115,7 +115,7 @@ def test_cached_features_are_keyed_by_what_they_depend_on(small_sample, tmp_path
     changes = [{"frames__size": 24}, {"frames__rate": 9}, {"detector__views": 3}, {"detector__cells": 2}]
     changes += [{"training__flip": False}, {"training__precision": "bf16"}, {"piece": 1}, {"seed": 1}, {}]
     assert len({path(**change) for change in changes}) == len(changes)
-    assert path(detector__steps=1) == path()
+    assert path(detector__steps=1, training__memory_mb=5) == path()
 
 
 def test_a_full_disk_gives_a_clear_error_and_the_run_goes_on(tiny_run, small_sample, tmp_path, monkeypatch):
@@ -179,6 +179,12 @@ def test_a_changed_stage_is_trained_again_alone_and_the_earlier_run_kept(copy, t
     assert kept == {name: before[name] for name in kept}
     assert Run(copy / "earlier/1").results().detection == tiny_run.results.detection
     assert detect(copy / "earlier/1", FORMAT_1 / "clip.mp4").detections.videos == ("clip",)
+
+
+def test_the_earlier_run_keeps_its_own_recipe_when_that_was_edited_in_place(copy, tiny_run, small_sample):
+    write(copy / "recipe.toml", (copy / "recipe.toml").read_text().replace("look_weight = 0.2", "look_weight = 0.9"))
+    reproduce("thumos14", small_sample, recipe=copy / "recipe.toml", out=copy)
+    assert load_recipe(str(copy / "earlier/1/recipe.toml")) == load_recipe(str(tiny_run.folder / "recipe.toml"))
 
 
 def test_saved_answers_hold_only_for_the_same_weights_and_code(copy, tiny_run, small_sample, monkeypatch):
