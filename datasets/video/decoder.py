@@ -17,7 +17,7 @@ from av.video.stream import VideoStream
 
 from tadbench.datasets.segments import Pixels
 
-from .index import Alive, Fault, Orientation, index, open_stream, opening_frames
+from .index import Alive, Fault, Orientation, index, open_stream
 from .messages import Reply, Request
 
 if sys.platform == "win32":
@@ -41,13 +41,10 @@ def _with_decord(request: Request) -> Iterator[Pixels]:
 
 
 def _decoded(container: InputContainer, stream: VideoStream, alive: Alive) -> Iterator[av.VideoFrame]:
-    started = False
-    for number, packet in enumerate(container.demux(stream), 1):
+    for number, frame in enumerate(container.decode(stream), 1):
         if number % 200 == 0:
             alive()
-        frames = stream.decode(packet) if started else opening_frames(stream, packet)
-        started = started or bool(frames)
-        yield from frames
+        yield frame
 
 
 def _sought(

@@ -1,7 +1,6 @@
 """Opening a video file, and finding each frame's time and orientation. This runs in a decoding process."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -57,13 +56,6 @@ def open_stream(path: str) -> tuple[InputContainer, VideoStream]:
     if width * height > MAX_FRAME_PIXELS:
         raise Fault(f"its frames of {width}x{height} are past the limit of {MAX_FRAME_PIXELS:,} pixels")
     return container, stream
-
-
-def opening_frames(stream: VideoStream, packet: Any) -> list[av.VideoFrame]:
-    """Decode a packet before the first frame. A broadcast may start with some that lack their headers."""
-    with suppress(*[av.InvalidDataError] * (stream.container.format.name in _MPEG)):
-        return stream.decode(packet)
-    return []
 
 
 class Orientation(NamedTuple):
@@ -133,7 +125,7 @@ def index(path: str, alive: Alive) -> Index:
             if packet.stream is None or packet.stream.index != stream.index:
                 continue
             if first is None:
-                first = next(iter(opening_frames(stream, packet)), None)
+                first = next(iter(stream.decode(packet)), None)
             if packet.is_discard:
                 hidden += 1
             elif packet.size:
