@@ -20,8 +20,8 @@ from pathlib import Path
 
 import av
 
-from tadbench.datasets.dataset import MARKER
 from tadbench.datasets.files import write, write_json
+from tadbench.datasets.synthetic.marker import MARKER
 from tadbench.datasets.synthetic.sample import Marker
 from tadbench.datasets.synthetic.scene import render, write_video
 from tadbench.datasets.synthetic.script import Action, Script

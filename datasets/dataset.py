@@ -2,29 +2,19 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from .benchmarks import BENCHMARKS
 from .errors import InputError, some
-from .files import digest, find, fingerprint
-from .names import VIDEO_SUFFIX, match_videos, video_stem
-from .truth import Truth, subset_key
+from .files import PathLike, find
+from .folds import Fold, leave_out
+from .synthetic.marker import find_marker
+from .truth import Truth
 from .video.features import FEATURE_SUFFIX
+from .video.finding import find_videos
 from .video.inputs import VIDEO, Inputs, Reading
-
-MARKER = "GENERATED.json"
-"""The file that marks a folder as generated data."""
-
-
-@dataclass(frozen=True)
-class Fold:
-    """The videos of one training and of its test. A data set with a single fold names it ""."""
-
-    name: str
-    train: Sequence[str]
-    test: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -98,48 +88,22 @@ class Dataset:
         return replace(self, truth=truth, inputs=self.inputs.only(kept), folds=[fold for fold in folds if fold.test])
 
 
-def find_marker(paths: Iterable[Path]) -> Path | None:
-    """The marker of a generated folder that holds one of these files, also by way of a link."""
-    places = [place for path in paths if path.exists() for place in (path.absolute(), path.resolve())]
-    folders = {folder for place in places for folder in (place, *place.parents)}
-    return next((folder / MARKER for folder in sorted(folders) if (folder / MARKER).exists()), None)
+def load_dataset(name: str, root: PathLike, reading: Reading = VIDEO, folds: str | None = None) -> Dataset:
+    """Find a benchmark's labels under `root`, with its videos or features. `folds` is a column to leave out by."""
+    if name not in BENCHMARKS:
+        raise InputError(f"There is no data set {name!r}. Choose from: {', '.join(BENCHMARKS)}.")
+    benchmark = BENCHMARKS[name]
+    truth = benchmark.find_labels(Path(root))
+    divided = _folds_by(truth, folds) if folds else benchmark.folds(truth)
+    return Dataset.of(Path(root), replace(truth, rates=benchmark.known_rates(truth)), divided, reading)
 
 
-def single_fold(truth: Truth, train: str, test: str) -> list[Fold]:
-    """Train on one subset, which a data set for testing alone may lack, and test on another."""
-    trainable = subset_key(train) in map(subset_key, truth.subsets)
-    return [Fold("", truth.subset(train).videos if trainable else [], truth.subset(test).videos)]
-
-
-def leave_out(videos: Sequence[str], values: Mapping[str, str]) -> list[Fold]:
-    """One fold for each value, tested on the videos that have it. A video without a value is always trained on."""
-    folds = []
-    for value in sorted(set(values.values()), key=lambda value: re.sub(r"\d+", lambda n: n[0].zfill(20), value)):
-        test = [video for video in videos if values.get(video) == value]
-        folds.append(Fold(value, [video for video in videos if values.get(video) != value], test))
+def _folds_by(truth: Truth, column: str) -> list[Fold]:
+    """Leave each value out in turn. A subset whose labels are not public takes no part."""
+    public = {video for name, own in truth.subsets.items() if len(truth.subset(name).instances) for video in own}
+    values = BENCHMARKS[truth.benchmark].read_column(truth, column)
+    videos = [video for video in truth.videos if video in public]
+    folds = leave_out(videos, {video: values[video] for video in videos if values.get(video)})
+    if len(folds) < 2:
+        raise InputError(f"--folds {column}: {truth.source} needs a column or key {column!r} with two values or more.")
     return folds
-
-
-def fold_folder(name: str) -> str:
-    """A fold's name as that of a folder, whatever the labels put in it."""
-    plain = re.sub(r"[^\w-]", "_", name)[:60]
-    return plain if plain == name else f"{plain}-{digest(name)[:8]}"
-
-
-def find_videos(root: Path, videos: Sequence[str], suffix: str = VIDEO_SUFFIX) -> dict[str, Path]:
-    """The file of each of these videos that lies under `root`. Two different files for one video are an error."""
-    paths = [path for path in find(root, ".+" + suffix) if path.exists()]
-    wanted = set(videos)
-
-    def name_of(path: Path) -> str:
-        """An id may hold folders and the suffix, as `anna/monday.mp4` does."""
-        tails = ["/".join(path.parts[start:]) for start in range(len(path.parts))]
-        tails = tails if suffix == VIDEO_SUFFIX else [tail.removesuffix(path.suffix) for tail in tails]
-        names = (name for tail in tails for name in (tail, video_stem(tail)))
-        return next((name for name in names if name in wanted), video_stem(tails[-1]))
-
-    files: dict[str, Path] = {}
-    for path, video in zip(paths, match_videos(map(name_of, paths), wanted), strict=True):
-        if video in wanted and files.setdefault(video, path) != path and fingerprint(files[video]) != fingerprint(path):
-            raise InputError(f"{files[video]} and {path} differ, and both are named {video}. Move one away.")
-    return files

@@ -7,7 +7,7 @@ first used, so scoring never loads matplotlib or torch.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from tadbench.datasets.benchmarks.loading import read_truth
+from tadbench.datasets.benchmarks.labels import read_truth
 from tadbench.datasets.errors import InputError
 from tadbench.harness.metrics.proposals import recall
 from tadbench.harness.metrics.scoring import evaluate

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tadbench.datasets.benchmarks import BENCHMARKS
-from tadbench.datasets.benchmarks.loading import TruthLike, read_truth
+from tadbench.datasets.benchmarks.labels import TruthLike, read_truth
 from tadbench.datasets.errors import InputError, some
 from tadbench.datasets.files import PathLike
 from tadbench.datasets.formats.results import SegmentsLike, describe, read_segments

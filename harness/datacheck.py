@@ -12,9 +12,8 @@ import numpy as np
 from tadbench.baselines.method import Progress, silent
 from tadbench.baselines.outside.recipe import load_recipe
 from tadbench.datasets.benchmarks import BENCHMARKS
-from tadbench.datasets.benchmarks.loading import load_dataset
 from tadbench.datasets.cores import granted_cores
-from tadbench.datasets.dataset import Dataset
+from tadbench.datasets.dataset import Dataset, load_dataset
 from tadbench.datasets.errors import InputError, UnreadableVideo, counted
 from tadbench.datasets.files import PathLike
 from tadbench.datasets.formats.side_files import VideoList, read_video_list

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from tadbench.datasets.benchmarks import BENCHMARKS
-from tadbench.datasets.benchmarks.loading import TruthLike, read_truth
+from tadbench.datasets.benchmarks.labels import TruthLike, read_truth
 from tadbench.datasets.errors import InputError
 from tadbench.datasets.files import PathLike
 from tadbench.datasets.formats.results import SegmentsLike, write_segments

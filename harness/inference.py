@@ -14,11 +14,11 @@ from tadbench.baselines.method import Method, Progress, silent
 from tadbench.baselines.outside.importing import no_code_from
 from tadbench.baselines.outside.recipe import load_recipe
 from tadbench.baselines.training.devices import computing
-from tadbench.datasets.dataset import find_marker
 from tadbench.datasets.errors import InputError, UnreadableVideo
 from tadbench.datasets.files import PathLike
 from tadbench.datasets.formats.results import result_folder, write_segments
 from tadbench.datasets.segments import Segments
+from tadbench.datasets.synthetic.marker import find_marker
 from tadbench.datasets.video.features import FEATURE_SUFFIX
 from tadbench.datasets.video.inputs import Inputs
 from tadbench.reports.results import CASCADE, Profile

@@ -14,7 +14,7 @@ from tadbench.baselines.cascade.recipe import load_recipe
 from tadbench.baselines.method import TrainingSet, silent
 from tadbench.baselines.training.devices import seeded
 from tadbench.baselines.training.loop import Trainer
-from tadbench.datasets.benchmarks.loading import load_dataset
+from tadbench.datasets.dataset import load_dataset
 from tadbench.datasets.segments import pairwise_tiou
 from tadbench.datasets.video.frames import open_video
 from tadbench.harness import detect, evaluate, reproduce

@@ -6,9 +6,9 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from tadbench.datasets.dataset import single_fold
 from tadbench.datasets.errors import InputError
 from tadbench.datasets.files import find, read_text, read_utf8
+from tadbench.datasets.folds import single_fold
 from tadbench.datasets.formats.json_labels import read_key, read_labels
 from tadbench.datasets.synthetic.script import Layout, Shot, scripts
 from tadbench.datasets.truth import Truth

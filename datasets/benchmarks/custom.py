@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from tadbench.datasets.dataset import Fold, single_fold
 from tadbench.datasets.errors import InputError
 from tadbench.datasets.files import as_text, find, is_json, read_utf8
+from tadbench.datasets.folds import Fold, single_fold
 from tadbench.datasets.formats import json_labels, table_labels
 from tadbench.datasets.formats.sheets import Sheet
 from tadbench.datasets.formats.table_labels import NUMBERS, TEXTS

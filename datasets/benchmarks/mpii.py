@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tadbench.datasets.dataset import Fold, find_videos, leave_out
 from tadbench.datasets.errors import InputError, UnreadableVideo
 from tadbench.datasets.files import find, read_text
+from tadbench.datasets.folds import Fold, leave_out
 from tadbench.datasets.formats.sheets import Sheet
 from tadbench.datasets.synthetic.script import CLASSES, Layout, Shot, scripts
 from tadbench.datasets.truth import Truth
-from tadbench.datasets.video.frames import open_video
+from tadbench.datasets.video.finding import find_videos
 
 from .specification import Benchmark, TestSet
 
@@ -47,6 +47,8 @@ def read_labels(sheet: Sheet, root: Path) -> Truth:
         class_ids={str(int(number)): label for number, label in zip(table.numbers["id"], labels, strict=True)},
         frames=truth.spans.spans + np.array([0, -1]),
     )
+    from tadbench.datasets.video.frames import open_video  # Scoring the other benchmarks starts faster without it.
+
     rates = {}
     for video, path in find_videos(root, truth.videos).items() if find_spec("av") else ():
         with suppress(UnreadableVideo):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tadbench.datasets.dataset import Dataset, Fold
+from tadbench.datasets.folds import Fold
 from tadbench.datasets.formats.sheets import Sheet
 from tadbench.datasets.synthetic.script import Layout
 from tadbench.datasets.truth import Truth
@@ -19,11 +19,11 @@ class TestSet:
     folds: int = 1
     subset: str = "test"
 
-    def fits(self, data: Dataset) -> bool:
+    def fits(self, truth: Truth, folds: Sequence[Fold]) -> bool:
         """Whether a data set has all its classes and folds, and four fifths of its videos."""
-        instances = data.truth.only(data.test_videos).instances
-        shape = len(set(instances.label.tolist())), len(data.folds)
-        return len(data.test_videos) >= 0.8 * self.videos and shape == (self.classes, self.folds)
+        videos = [video for fold in folds for video in fold.test]
+        shape = len(set(truth.only(videos).instances.label.tolist())), len(folds)
+        return len(videos) >= 0.8 * self.videos and shape == (self.classes, self.folds)
 
 
 @dataclass(frozen=True, kw_only=True)

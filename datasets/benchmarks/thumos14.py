@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tadbench.datasets.dataset import single_fold
 from tadbench.datasets.errors import InputError
 from tadbench.datasets.files import find, read_text
+from tadbench.datasets.folds import single_fold
 from tadbench.datasets.formats.sheets import Sheet
 from tadbench.datasets.names import read_class_ids, video_stem
 from tadbench.datasets.synthetic.script import CLASSES as SAMPLE_CLASSES

@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 
 from tadbench.datasets.benchmarks import BENCHMARKS
-from tadbench.datasets.dataset import MARKER
 from tadbench.datasets.errors import InputError
 from tadbench.datasets.files import SCRATCH_NAME, read_json, write, write_json
+from tadbench.datasets.synthetic.marker import MARKER
 
 from .scene import write_video
 

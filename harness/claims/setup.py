@@ -19,10 +19,10 @@ from tadbench.baselines.recipes import Settings
 from tadbench.baselines.training.processes import processes
 from tadbench.baselines.training.weights import is_whole
 from tadbench.datasets.benchmarks import BENCHMARKS
-from tadbench.datasets.benchmarks.loading import load_dataset
-from tadbench.datasets.dataset import Dataset, Fold
+from tadbench.datasets.dataset import Dataset, load_dataset
 from tadbench.datasets.errors import InputError, some
 from tadbench.datasets.files import PathLike
+from tadbench.datasets.folds import Fold
 from tadbench.datasets.synthetic.script import SEEN_CLASSES
 from tadbench.datasets.video.inputs import VIDEO, Inputs
 from tadbench.harness.metrics.proposals import recall

@@ -8,15 +8,14 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from statistics import fmean, stdev
 from typing import TYPE_CHECKING
 
-from tadbench.baselines.method import Progress
 from tadbench.datasets.errors import counted
 from tadbench.reports.results import CASCADE, Comparison, Profile, Results
 from tadbench.reports.scores import DetectionScores, Finding, RecallScores
 
 if TYPE_CHECKING:
+    from tadbench.baselines.method import Progress
     from tadbench.harness.datacheck import Checked
     from tadbench.harness.inference import Detected
 
@@ -133,6 +132,8 @@ def runs(each: Sequence[Results]) -> None:
         _run(results, f", seed {results.provenance.seed}" * (len(each) > 1))
         print(end="\n" * (len(each) > 1))
     if len(scores := [results.detection for results in each if results.detection]) > 1:
+        from statistics import fmean, stdev
+
         columns: list[Sequence[float]] = list(zip(*([*own.mAP, own.average_mAP] for own in scores), strict=True))
         rows = [
             ["mean", *(_percent(fmean(own)) for own in columns)],

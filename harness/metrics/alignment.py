@@ -8,13 +8,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tadbench.datasets.dataset import find_marker
 from tadbench.datasets.errors import InputError, counted, some
 from tadbench.datasets.files import PathLike
 from tadbench.datasets.formats.results import SegmentsLike, describe, is_synthetic, read_segments
 from tadbench.datasets.formats.side_files import VideoList, read_video_list
 from tadbench.datasets.names import class_id, match_labels, match_videos, read_class_ids, unknown_labels
 from tadbench.datasets.segments import Segments, Vocabulary
+from tadbench.datasets.synthetic.marker import find_marker
 from tadbench.datasets.truth import Truth
 from tadbench.reports.scores import Finding
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tadbench.datasets.benchmarks import BENCHMARKS
-from tadbench.datasets.benchmarks.loading import TruthLike, read_truth
+from tadbench.datasets.benchmarks.labels import TruthLike, read_truth
 from tadbench.datasets.errors import InputError, some
 from tadbench.datasets.formats.results import SegmentsLike
 from tadbench.datasets.formats.side_files import Rates, VideoList

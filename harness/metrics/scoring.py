@@ -1,7 +1,7 @@
 """Scoring detections: `evaluate`."""
 
 from tadbench.datasets.benchmarks import BENCHMARKS
-from tadbench.datasets.benchmarks.loading import TruthLike, read_truth
+from tadbench.datasets.benchmarks.labels import TruthLike, read_truth
 from tadbench.datasets.formats.results import SegmentsLike
 from tadbench.datasets.formats.side_files import Rates, VideoList
 from tadbench.reports.scores import DetectionScores, Intervals

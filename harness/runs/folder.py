@@ -11,9 +11,9 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from tadbench.baselines.method import Output
-from tadbench.datasets.dataset import fold_folder
 from tadbench.datasets.errors import InputError, some
 from tadbench.datasets.files import SCRATCH_NAME, PathLike, digest, read_json, remove, write
+from tadbench.datasets.folds import fold_folder
 from tadbench.datasets.formats.results import JSON_OPENINGS
 from tadbench.datasets.ownership import is_replaceable, opens_with, refusal
 from tadbench.datasets.video.features import Layout

@@ -11,8 +11,7 @@ from pathlib import Path
 
 from tadbench.baselines.method import Progress
 from tadbench.datasets.benchmarks import BENCHMARKS
-from tadbench.datasets.benchmarks.loading import load_dataset
-from tadbench.datasets.dataset import Dataset
+from tadbench.datasets.dataset import Dataset, load_dataset
 from tadbench.datasets.errors import InputError, some
 from tadbench.datasets.files import PathLike, digest, file_hash
 from tadbench.datasets.formats.side_files import VideoList, read_video_list
@@ -63,7 +62,9 @@ class Plan:
     @property
     def comparable(self) -> bool:
         """Whether scores on these test videos can stand beside the published ones."""
-        fitting = ((own := BENCHMARKS[name].test_set) and own.fits(data) for name, data in self.data.items())
+        fitting = (
+            (own := BENCHMARKS[name].test_set) and own.fits(data.truth, data.folds) for name, data in self.data.items()
+        )
         return not self.synthetic and not self.options.folds and all(fitting)
 
     @property

@@ -7,9 +7,10 @@ from typing import Any
 
 from tadbench.baselines.method import Method, Progress, TrainingSet
 from tadbench.baselines.training.processes import from_leader, gathered, share
-from tadbench.datasets.dataset import Dataset, Fold
+from tadbench.datasets.dataset import Dataset
 from tadbench.datasets.errors import UnreadableVideo
 from tadbench.datasets.files import digest, file_hash, fingerprint
+from tadbench.datasets.folds import Fold
 
 from .counting import counting
 from .folder import Answer

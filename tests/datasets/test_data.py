@@ -16,7 +16,7 @@ from helpers import tadbench
 
 from tadbench.datasets import fetch
 from tadbench.datasets.benchmarks import thumos14
-from tadbench.datasets.benchmarks.loading import load_dataset
+from tadbench.datasets.dataset import load_dataset
 from tadbench.datasets.files import write
 from tadbench.datasets.synthetic.sample import generate
 from tadbench.datasets.synthetic.scene import phases, write_video

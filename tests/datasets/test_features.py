@@ -9,7 +9,7 @@ from helpers import tadbench
 from methods import TIMING, make_features
 from safetensors.numpy import save_file
 
-from tadbench.datasets.benchmarks.loading import load_dataset
+from tadbench.datasets.dataset import load_dataset
 from tadbench.datasets.errors import UnreadableVideo
 from tadbench.datasets.files import write
 from tadbench.datasets.strides import common_fault

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from torch.utils.data import DataLoader
 
-from tadbench.datasets.dataset import find_videos
 from tadbench.datasets.errors import InputError, UnreadableVideo
 from tadbench.datasets.video import decoders as reading
 from tadbench.datasets.video.decoder import _suits_decord
+from tadbench.datasets.video.finding import find_videos
 from tadbench.datasets.video.frames import open_video
 from tadbench.datasets.video.index import MAX_VIDEO_BYTES, frame_times
 from tadbench.datasets.video.messages import Request

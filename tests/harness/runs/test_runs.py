@@ -20,7 +20,7 @@ from tadbench.baselines.cascade.recipe import load_recipe
 from tadbench.baselines.method import TrainingSet, silent
 from tadbench.baselines.training.notes import note_unreadable
 from tadbench.baselines.training.weights import load_tensors, save_tensors
-from tadbench.datasets.benchmarks.loading import load_dataset
+from tadbench.datasets.dataset import load_dataset
 from tadbench.datasets.files import file_hash, write
 from tadbench.datasets.synthetic.sample import generate
 from tadbench.datasets.synthetic.scene import write_video

@@ -1,4 +1,4 @@
-"""Reading any benchmark's labels, and finding its videos or features."""
+"""Recognising whose labels a file or folder holds, and reading them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from tadbench.datasets.dataset import Dataset, Fold, leave_out
 from tadbench.datasets.errors import InputError
 from tadbench.datasets.files import PathLike, as_text, find, is_json, read_utf8
 from tadbench.datasets.formats import json_labels, table_labels
@@ -18,7 +17,6 @@ from tadbench.datasets.formats.side_files import Rates, read_rates
 from tadbench.datasets.formats.table_labels import NUMBERS, TEXTS
 from tadbench.datasets.names import match_videos
 from tadbench.datasets.truth import Truth
-from tadbench.datasets.video.inputs import VIDEO, Reading
 
 from . import BENCHMARKS, custom
 
@@ -26,27 +24,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 TruthLike: TypeAlias = "PathLike | pd.DataFrame | Truth"
-
-
-def load_dataset(name: str, root: PathLike, reading: Reading = VIDEO, folds: str | None = None) -> Dataset:
-    """Find a benchmark's labels under `root`, with its videos or features. `folds` is a column to leave out by."""
-    if name not in BENCHMARKS:
-        raise InputError(f"There is no data set {name!r}. Choose from: {', '.join(BENCHMARKS)}.")
-    benchmark = BENCHMARKS[name]
-    truth = benchmark.find_labels(Path(root))
-    divided = _folds_by(truth, folds) if folds else benchmark.folds(truth)
-    return Dataset.of(Path(root), replace(truth, rates=benchmark.known_rates(truth)), divided, reading)
-
-
-def _folds_by(truth: Truth, column: str) -> list[Fold]:
-    """Leave each value out in turn. A subset whose labels are not public takes no part."""
-    public = {video for name, own in truth.subsets.items() if len(truth.subset(name).instances) for video in own}
-    values = BENCHMARKS[truth.benchmark].read_column(truth, column)
-    videos = [video for video in truth.videos if video in public]
-    folds = leave_out(videos, {video: values[video] for video in videos if values.get(video)})
-    if len(folds) < 2:
-        raise InputError(f"--folds {column}: {truth.source} needs a column or key {column!r} with two values or more.")
-    return folds
 
 
 def read_truth(source: TruthLike, fps: Rates = None) -> Truth:
