@@ -18,10 +18,10 @@ from pathlib import Path
 import numpy as np
 from inputs import noisy_detections
 
+from tadbench.datasets.benchmarks import BENCHMARKS
 from tadbench.datasets.formats.results import write_segments
 from tadbench.datasets.truth import Truth
 from tadbench.harness import evaluate, read_truth, recall
-from tadbench.harness.metrics.protocols import parse_thresholds
 
 PEAK = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True); " + (
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
@@ -62,7 +62,7 @@ def peer_labels(truth: Truth, path: Path) -> str:
 def measure(labels: str, subset: str, each: int, folder: Path) -> None:
     """Print every time with its ratio."""
     truth, file = read_truth(labels).subset(subset), folder / "detections.json"
-    found, thresholds = noisy_detections(truth, each), parse_thresholds(None, truth.benchmark)
+    found, thresholds = noisy_detections(truth, each), list(BENCHMARKS[truth.benchmark].thresholds)
     write_segments(found, file)
     peer, theirs, options = load_peer(), peer_labels(truth, folder / "labels.json"), {"protocol": "activitynet"}
     command = [

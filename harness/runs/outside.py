@@ -5,26 +5,24 @@ from __future__ import annotations
 import copy
 import hashlib
 import inspect
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
-import torch
 
 from tadbench.baselines.method import Method, Progress, TrainingSet
 from tadbench.baselines.outside.guarded import WEIGHTS, Guarded, saved_files
 from tadbench.baselines.outside.importing import checked, import_class, name_of, source_hash
 from tadbench.baselines.outside.recipe import Recipe, load_recipe
+from tadbench.baselines.outside.state import comparable, named_files, plain_attributes, suits_toml, tensor_bytes
 from tadbench.baselines.recipes import Settings, flat
 from tadbench.baselines.training.devices import choose_device
 from tadbench.datasets.dataset import Dataset
 from tadbench.datasets.errors import InputError, some
-from tadbench.datasets.files import digest, file_hash
+from tadbench.datasets.files import digest
 from tadbench.reports.results import Results
 
 from .assessment import Scorer
@@ -48,14 +46,14 @@ class OutsideSetup(Setup):
         else:
             kind = method if isinstance(method, type) else type(method)
             self.method, self._class = name_of(kind), checked(kind, name_of(kind))
-        self._attributes = _plain_attributes(method) if is_instance else {}
+        self._attributes = plain_attributes(method) if is_instance else {}
         parameters = inspect.signature(self._class)
         if is_instance:
             if recipe.method:
                 raise InputError(f"An instance of {self.method} has its options already. Pass its class to set them.")
             # Attributes that are named as the parameters let `detect` build it again.
             given = {name: getattr(method, name) for name in self._attributes if name in parameters.parameters}
-            options = {name: value for name, value in given.items() if _suits_toml(value)}
+            options = {name: value for name, value in given.items() if suits_toml(value)}
             recipe = msgspec.structs.replace(recipe, method=options)
         else:
             try:
@@ -72,7 +70,7 @@ class OutsideSetup(Setup):
     def training_settings(self) -> Settings:
         """Nothing says which options only `detect` reads, so all count."""
         settings = {key: value for key, value in flat(self.recipe).items() if key not in ("name", "device")}
-        options = {name: _comparable(value) for name, value in self.recipe.method.items()} | self._attributes
+        options = {name: comparable(value) for name, value in self.recipe.method.items()} | self._attributes
         return settings | {f"method.{name}": value for name, value in options.items()}
 
     def stage_of(self, key: str) -> str:
@@ -115,13 +113,10 @@ class OutsideSetup(Setup):
         """Of the data, the method gets only the names of the classes."""
         ((benchmark, own),) = data.items()
         self._several |= len(own.folds) > 1
-        return {
-            benchmark: {
-                self._class.__name__: Guarded(
-                    self._new, self.method, own.truth.classes, seed, choose_device(self.device)
-                )
-            }
-        }
+        return {benchmark: {self._class.__name__: self._guarded(own.truth.classes, seed)}}
+
+    def _guarded(self, classes: Sequence[str], seed: int) -> Guarded:
+        return Guarded(self._new, self.method, classes, seed, choose_device(self.device))
 
     def fit(self, method: Method, training: TrainingSet, folder: Path, progress: Progress, *, supplied: bool) -> None:
         """Supplied weights are loaded with no training data in reach."""
@@ -133,9 +128,9 @@ class OutsideSetup(Setup):
 
     def load(self, folder: Path, identity: Identity) -> Method:
         """Build the class with the run's options, and have its `fit` load what it saved."""
-        method = Guarded(self._new, self.method, identity.classes, identity.seed, choose_device(self.device))
+        method = self._guarded(identity.classes, identity.seed)
         if identity.instance and self._instance is None:
-            built = {f"method.{name}": value for name, value in _plain_attributes(method.own).items()}
+            built = {f"method.{name}": value for name, value in plain_attributes(method.own).items()}
             if other := [k for k, v in identity.settings.items() if k.startswith("method.") and built.get(k) != v]:
                 raise InputError(
                     f"The run tested an instance of {self.method} with another {some(other)} than a new one has. "
@@ -157,71 +152,8 @@ class OutsideSetup(Setup):
         assert isinstance(method, Guarded)
         if self._instance is not None or self._code is None:
             return None
-        files = list(islice(_named_files(self.recipe.method), _MOST_FILES))
+        files = list(islice(named_files(self.recipe.method), _MOST_FILES))
         if len(files) == _MOST_FILES:
             return None
-        tensors = [hashlib.sha256(content).hexdigest() for content in _tensors(getattr(method.own, "__dict__", {}))]
+        tensors = [hashlib.sha256(content).hexdigest() for content in tensor_bytes(getattr(method.own, "__dict__", {}))]
         return [self._code, self.method, self.training_settings(), self.device, files, digest(tensors)]
-
-
-def _named_files(value: object) -> Iterator[object]:
-    """The hash of each file that an option names; in a folder that it names, each file's size and time."""
-    if isinstance(value, dict | list):
-        for own in value.values() if isinstance(value, dict) else value:
-            yield from _named_files(own)
-    elif isinstance(value, str) and value:
-        with suppress(OSError, ValueError, RuntimeError):
-            if (path := Path(value).expanduser()).is_file():
-                yield file_hash(path)
-            yield from ((own.name, own.stat().st_size, own.stat().st_mtime) for own in path.rglob("*") if own.is_file())
-
-
-def _suits_toml(value: object) -> bool:
-    if isinstance(value, dict | list | tuple):
-        parts = [*value, *value.values()] if isinstance(value, dict) else value
-        return all(map(_suits_toml, parts)) and not (
-            isinstance(value, dict) and any(type(key) is not str for key in value)
-        )
-    return type(value) in (str, int, float, bool)
-
-
-def _comparable(value: object) -> object:
-    """A value as `run.json` keeps it. Raises `TypeError` for one that is no setting, such as a network."""
-
-    def plain(other: object) -> object:
-        if isinstance(other, Path | np.generic):
-            return str(other)
-        raise TypeError
-
-    return json.loads(json.dumps(msgspec.to_builtins(value, str_keys=True, enc_hook=plain)), parse_constant=str)
-
-
-def _plain_attributes(instance: object) -> dict[str, Any]:
-    """The public attributes that are settings. A module's mode changes by itself, and is none."""
-    attributes: dict[str, Any] = {}
-    for name, value in getattr(instance, "__dict__", {}).items():
-        with suppress(TypeError, RecursionError):
-            attributes |= {name: _comparable(value)} if name[0] != "_" and name != "training" else {}
-    return attributes
-
-
-def _tensors(value: object, depth: int = 4) -> Iterator[bytes]:
-    """The content of the networks, tensors and arrays among an object's attributes."""
-    if isinstance(value, torch.nn.Module):
-        yield from _tensors(value.state_dict(), 1)
-    elif isinstance(value, torch.Tensor) and not torch.nn.parameter.is_lazy(value) and value.layout == torch.strided:
-        yield (
-            (value.dequantize() if value.is_quantized else value)
-            .detach()
-            .cpu()
-            .reshape(-1)
-            .contiguous()
-            .view(torch.uint8)
-            .numpy()
-            .tobytes()
-        )
-    elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        yield value.tobytes()
-    elif depth and isinstance(value, Mapping | Sequence) and not isinstance(value, str | bytes):
-        for own in value.values() if isinstance(value, Mapping) else value:
-            yield from _tensors(own, depth - 1)

@@ -1,7 +1,7 @@
 """Deciding what a run folder's earlier work is worth to this command, and making way for the rest."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -37,9 +37,7 @@ def outdated_stages(plan: Plan, wanted: Identity) -> dict[str, list[str]]:
     if not run.exists():
         return {}
     saved = run.identity()
-    weights = (*run.folder.glob("*.safetensors"), *run.folder.glob("weights/*"), *run.folder.glob("folds/*/*"))
-    finished = (run.folder / "results.json").exists()
-    if not (_work(plan, *setup.stages) or finished or (weights and saved.method != wanted.method)):
+    if saved.method == wanted.method and not (_work(plan, *setup.stages) or (run.folder / "results.json").exists()):
         return {}
     shared = [
         f"{field} is {getattr(saved, field)} there and {getattr(wanted, field)} here"
@@ -52,19 +50,26 @@ def outdated_stages(plan: Plan, wanted: Identity) -> dict[str, list[str]]:
         if getattr(wanted, field) and getattr(saved, field) != getattr(wanted, field):
             shared.append(f"the {field.replace('_', ' ')} differ")
     own: dict[str | None, list[str]] = {None: shared, **{stage: [] for stage in setup.stages}}
-    known = saved.first_weights.keys() & wanted.first_weights.keys()
-    for key in sorted(saved.settings.keys() | wanted.settings.keys()) if saved.method == wanted.method else ():
-        there, here = saved.settings.get(key), wanted.settings.get(key)
-        # A built-in recipe gains and loses keys between releases; a user's options are all their own.
-        is_set = (key in saved.settings and key in wanted.settings) or (setup.free_keys and not wanted.instance)
-        if there != here and is_set and key not in known:
-            own[setup.stage_of(key)].append(f"{key} is {there} there and {here} here")
-    for key in (key for key in known if saved.first_weights[key] != wanted.first_weights[key]):
-        own[setup.stage_of(key)].append(f"the content of {key} differs")
+    if saved.method == wanted.method:
+        for key, difference in _changed_settings(saved, wanted, setup.free_keys and not wanted.instance):
+            own[setup.stage_of(key)].append(difference)
     if shared:
         raise InputError(f"{run.folder} holds another run: {some(shared, 3)}. Pass another --out.")
     replaced = ["--weights has other weights"] * (saved.supplied != wanted.supplied)
     return {stage: why for stage in setup.stages if (why := own[stage] + replaced) and _work(plan, stage)}
+
+
+def _changed_settings(saved: Identity, wanted: Identity, free_keys: bool) -> Iterator[tuple[str, str]]:
+    """Each key that differs, and how. First weights are known by their content, wherever they lie now."""
+    keys = (
+        saved.settings.keys() | wanted.settings.keys() if free_keys else saved.settings.keys() & wanted.settings.keys()
+    )
+    for key in sorted(keys):
+        if key in saved.first_weights and key in wanted.first_weights:
+            if saved.first_weights[key] != wanted.first_weights[key]:
+                yield key, f"the content of {key} differs"
+        elif (there := saved.settings.get(key)) != (here := wanted.settings.get(key)):
+            yield key, f"{key} is {there} there and {here} here"
 
 
 def begin(plan: Plan, identity: Identity) -> None:
@@ -101,13 +106,10 @@ def _as_trained(plan: Plan, wanted: Identity, saved: Identity) -> Identity:
             f"The code of {wanted.method} has changed since it was trained. Its `fit` gets what it saved then; "
             "to train from nothing, pass another --out."
         )
-    first = {
-        key: saved.first_weights.get(key)
-        if _work(plan, plan.setup.stage_of(key) or "")
-        else wanted.first_weights.get(key)
-        for key in saved.first_weights | wanted.first_weights
-    }
-    return msgspec.structs.replace(wanted, code=saved.code, first_weights={k: sha for k, sha in first.items() if sha})
+    kept = {stage for stage in plan.setup.stages if _work(plan, stage)}
+    first = {key: sha for key, sha in wanted.first_weights.items() if plan.setup.stage_of(key) not in kept}
+    first |= {key: sha for key, sha in saved.first_weights.items() if plan.setup.stage_of(key) in kept}
+    return msgspec.structs.replace(wanted, code=saved.code, first_weights=first)
 
 
 def _settings_files(plan: Plan, output: OutputFolder) -> dict[str, bytes]:
@@ -146,9 +148,7 @@ def _set_aside(plan: Plan, outdated: Mapping[str, list[str]], *, edited: bool) -
     if edited and not (saved := plan.run.identity()).instance:  # The recipe there is this command's already.
         now, changeable = flat(plan.setup.recipe), plan.setup.training_settings().keys()
         settings = {key: now[key] for key in now if key not in changeable or not plan.setup.free_keys} | saved.settings
-        write(
-            earlier / "recipe.toml", msgspec.toml.encode(tables({k: v for k, v in settings.items() if v is not None}))
-        )
+        write(earlier / "recipe.toml", msgspec.toml.encode(tables(settings)))
     for path in (*results, *_work(plan, *outdated)):
         path.unlink(missing_ok=True)
     for stage, differences in outdated.items():
