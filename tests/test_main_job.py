@@ -24,7 +24,8 @@ pytestmark = pytest.mark.slow
 
 
 def test_training_solves_the_generated_sample_and_untrained_networks_do_not(tmp_path):
-    assert "GENERATED DATA" in tadbench("reproduce", "thumos14", cwd=tmp_path).stdout
+    alone = "--set", "methods=[]", "--set", "curves.sweep=[]"  # The tiny run has the other methods and the sweep.
+    assert "GENERATED DATA" in tadbench("reproduce", "thumos14", *alone, cwd=tmp_path).stdout
     run = tmp_path / "runs/thumos14-sample-quick-seed0"
     assert json.loads((run / "results.json").read_text())["detection"]["mAP"][2] >= 0.80
     data, recipe = load_dataset("thumos14", run / "sample"), load_recipe("quick")

@@ -148,7 +148,9 @@ def index(path: str, alive: Alive) -> Index:
         exact = np.array_equal(times, np.sort(own[own >= times[0]]))
         promised = 0 if is_mpeg else (container.duration or 0) / av.time_base  # An MPEG stream states no length.
         if is_avi:
-            promised = max(promised, stream.frames * step)
+            promised = max(
+                promised, stream.frames * tick
+            )  # Its header counts ticks, of which a frame may last several.
         if stamped and promised and reached < promised - max(0.5, 2 * step, 0.01 * promised):
             raise Fault(f"the file is cut off: it ends at {reached:.1f} s of {promised:.1f} s")
         final = times[-1] - times[-2] if len(times) > 1 else last * tick if last and stamped else step
