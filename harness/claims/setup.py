@@ -197,7 +197,8 @@ def cascade_setup(options: Options, recipe: PathLike | None) -> CascadeSetup:
     if is_unseen and (options.video_scores or options.folds):
         raise InputError("The unseen-class run has no classes to fuse --video-scores with, and takes no --folds.")
     benchmarks = UnseenSetup.BENCHMARKS if is_unseen else (options.dataset,)
-    real = options.folders and not any(load_dataset(name, own).synthetic for name, own in options.folders.items())
+    loaded = (load_dataset(name, folder, folds=options.folds) for name, folder in options.folders.items())
+    real = options.folders and not any(data.synthetic for data in loaded)
     default = "paper" if real and BENCHMARKS[benchmarks[0]].test_set else "quick"
     name = os.fspath(recipe or default)
     chosen = load_recipe(name, benchmarks[0], options.settings, base=default)

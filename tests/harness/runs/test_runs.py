@@ -261,6 +261,16 @@ def test_a_mended_training_video_is_forgiven_and_late_labels_are_noticed(tmp_pat
     assert (results.untrained_on, "labels_past_end" in findings(results.detection)) == ({}, True)
 
 
+def test_the_cascade_runs_in_folds_on_labels_with_no_subsets(tmp_path):
+    for seed, name in enumerate("ab"):
+        write_video(tmp_path / f"data/{name}.mp4", Script(60, [], seed), 30)
+    write(tmp_path / "data/annotations.csv", "video,start,end,label,person\na,0,1,A,../x\nb,0,1,A,y\n")
+    settings = ["classifier.steps=2", "detector.steps=2", "methods=['oracle']"]
+    done = reproduce("custom", tmp_path / "data", recipe=TINY, settings=settings, folds="person", out=tmp_path / "run")
+    assert (list(done.results.folds), done.results.methods["oracle"].detection.at(0.5)) == (["../x", "y"], 1)
+    assert len(list(done.folder.glob("folds/*/detector.safetensors"))) == 2
+
+
 def test_mistakes_are_named_before_anything_is_written(small_sample, tmp_path):
     (tmp_path / "bad.toml").write_text("[classifier]\nstep = 3\n")
     (tmp_path / "deep.toml").write_text("methods = " + "[" * 5000 + "]" * 5000)
