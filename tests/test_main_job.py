@@ -52,12 +52,15 @@ def test_the_paper_recipe_fits_a_batch_and_trains_the_first_layer(small_sample, 
         )
         with seeded(0):
             losses = [trainer.step(step, batch) for step in range(20)]
-    assert min(losses[-5:]) < 0.7 * losses[0]
+    assert min(losses[-5:]) < 0.3 * losses[0]  # Four seeds gave 0.04 or less.
     assert not task.network.state_dict()[first_layer].equal(before)
 
 
 def test_real_video_is_learned_and_a_single_file_detected(reference, tmp_path):
-    """Which gait a single action is called varies with the training. Where the actions lie does not."""
+    """Which gait one action is called varies with the training, so the bars are on scores and places.
+
+    Over five seeds, on one thread and two instruction sets, mAP was 0.84 or more and recall 1.
+    """
     kth_run = reproduce(
         "custom", reference / "kth", recipe="fast", settings=["methods=[]", "curves.sweep=[]"], out=tmp_path
     )
