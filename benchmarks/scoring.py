@@ -6,26 +6,20 @@ python benchmarks/scoring.py ACTIVITYNET_JSON THUMOS14_FOLDER
 
 import importlib
 import json
-import subprocess
 import sys
 import tempfile
-import time
 import types
-from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 from inputs import noisy_detections
+from timing import TADBENCH, run, seconds
 
 from tadbench.datasets.benchmarks import BENCHMARKS
-from tadbench.datasets.formats.results import write_segments
+from tadbench.datasets.formats.writing import write_segments
 from tadbench.datasets.truth import Truth
 from tadbench.harness import evaluate, read_truth, recall
-
-PEAK = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True); " + (
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
 
 
 def load_peer() -> type:
@@ -36,16 +30,6 @@ def load_peer() -> type:
     package.__path__ = [str(Path(spec.origin).parent / "evaluation/functional")]
     sys.modules.update({"mmengine": types.ModuleType("mmengine"), "mmengine.logging": logging, "peer": package})
     return importlib.import_module("peer.eval_detection").ActivityNetLocalization
-
-
-def best(job: Callable[[], object], repeats: int = 5) -> float:
-    """The shortest of several runs, for the peer and for tadbench alike."""
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - started)
-    return min(times)
 
 
 def peer_labels(truth: Truth, path: Path) -> str:
@@ -64,48 +48,27 @@ def measure(labels: str, subset: str, each: int, folder: Path) -> None:
     truth, file = read_truth(labels).subset(subset), folder / "detections.json"
     found, thresholds = noisy_detections(truth, each), list(BENCHMARKS[truth.benchmark].thresholds)
     write_segments(found, file)
-    peer, theirs, options = load_peer(), peer_labels(truth, folder / "labels.json"), {"protocol": "activitynet"}
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "tadbench.harness",
-        "evaluate",
-        "--truth",
-        labels,
-        "--protocol",
-        "activitynet",
-    ]
+    peer, theirs, command = load_peer(), peer_labels(truth, folder / "labels.json"), [*TADBENCH, "evaluate", file]
     scores = []
-    slow = best(lambda: scores.append(peer(theirs, str(file), np.array(thresholds)).evaluate()[1]), 2)
-    call = best(lambda: evaluate(file, labels, **options))
+    slow = seconds(lambda: scores.append(peer(theirs, str(file), np.array(thresholds)).evaluate()[1]), 3)
+    call = seconds(lambda: evaluate(file, labels))
     print(f"\n{truth.benchmark}: {len(found):,} generated detections, {len(thresholds)} thresholds")
-    ours = evaluate(file, labels, **options).average_mAP
-    print(f"  MMAction2        {slow:6.2f} s  mAP {scores[0]:.6f}, ours {ours:.6f}")
-    faster = {
-        "Python call": call,
-        "command": best(lambda: subprocess.run([*command, file], check=True, capture_output=True)),
-    }
+    print(f"  MMAction2        {slow:6.2f} s  mAP {scores[0]:.6f}, ours {evaluate(file, labels).average_mAP:.6f}")
+    faster = {"Python call": call, "command": seconds(lambda: run(*command, "--truth", labels))}
     if truth.class_ids:
         write_segments(found, folder / "detections.txt", class_ids=truth.class_ids)
-        faster["call, text file"] = best(lambda: evaluate(folder / "detections.txt", labels, **options))
+        faster["call, text file"] = seconds(lambda: evaluate(folder / "detections.txt", labels))
     frame = found.to_frame()
-    faster["call, DataFrame"] = best(lambda: evaluate(frame, truth, **options))
-    for name, seconds in faster.items():
-        print(f"  {name:16} {seconds:6.2f} s  {slow / seconds:.1f} times as fast")
+    faster["call, DataFrame"] = seconds(lambda: evaluate(frame, truth))
+    for name, own in faster.items():
+        print(f"  {name:16} {own:6.2f} s  {slow / own:.1f} times as fast")
     for name, job in {
         "thumos14": lambda: evaluate(file, labels, protocol="thumos14"),
         "recall": lambda: recall(file, labels),
-        "diagnosis": lambda: evaluate(file, labels, diagnose=True, **options),
-        "bootstrap 1,000": lambda: evaluate(file, labels, bootstrap=1000),
+        "diagnosis": lambda: evaluate(file, labels, diagnose=True),
+        "intervals": lambda: evaluate(file, labels, bootstrap=1000),
     }.items():
-        print(f"  {name:16} {(seconds := best(job, 3)):6.2f} s  {seconds / call:.2f} times the call")
-    write_segments(noisy_detections(truth, 10 * each), file)
-    tenfold = best(lambda: evaluate(file, labels, **options), 2)
-    peak = int(subprocess.check_output([sys.executable, "-c", PEAK, *command, file])) / 2**20
-    print(
-        f"  ten times as many {tenfold:5.2f} s  {tenfold / call:.1f} times the call; the command peaks at {peak:.2f} GB"
-    )
+        print(f"  {name:16} {(own := seconds(job, 3)):6.2f} s  {own / call:.2f} times the call")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from tadbench.baselines.cascade.pool import cut_into_pieces
 from tadbench.baselines.cascade.recipe import load_recipe
 from tadbench.baselines.method import TrainingSet, silent
 from tadbench.baselines.training.loop import Trainer
-from tadbench.datasets.formats.results import write_segments
+from tadbench.datasets.formats.writing import write_segments
 from tadbench.datasets.truth import Truth
 from tadbench.datasets.video.frames import open_video
 from tadbench.datasets.video.inputs import Inputs

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .benchmarks import BENCHMARKS
+from .benchmarks.labels import find_labels, in_seconds
 from .errors import InputError, some
 from .files import PathLike, find
 from .folds import Fold, leave_out
@@ -65,6 +66,8 @@ class Dataset:
                 raise InputError(
                     f"{self.truth.source} has no action in its {part} videos (after any --exclude). "
                     f"Its subsets: {some(self.truth.subsets, 20)}."
+                    + " Give each video's in videos.csv, or pass --folds video."
+                    * (list(self.truth.subsets) == ["all"])
                 )
             if any(video in self.files for video in videos):
                 continue
@@ -93,9 +96,11 @@ def load_dataset(name: str, root: PathLike, reading: Reading = VIDEO, folds: str
     if name not in BENCHMARKS:
         raise InputError(f"There is no data set {name!r}. Choose from: {', '.join(BENCHMARKS)}.")
     benchmark = BENCHMARKS[name]
-    truth = benchmark.find_labels(Path(root))
+    truth = find_labels(benchmark, Path(root))
+    given = dict.fromkeys(truth.videos, reading.layout.fps) if truth.in_frames and reading.layout.fps else {}
+    truth = in_seconds(truth, Path(root), given)
     divided = _folds_by(truth, folds) if folds else benchmark.folds(truth)
-    return Dataset.of(Path(root), replace(truth, rates=benchmark.known_rates(truth)), divided, reading)
+    return Dataset.of(Path(root), truth, divided, reading)
 
 
 def _folds_by(truth: Truth, column: str) -> list[Fold]:

@@ -7,6 +7,7 @@ import os
 import re
 import uuid
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -22,6 +23,13 @@ PathLike = str | os.PathLike[str]
 
 MAX_BYTES = 2 << 30
 """The largest label or result file, packed or unpacked: about 20 million detections."""
+
+_NOT_TEXT = {
+    rb"\x80[\x02-\x05]": "a Python pickle, which tadbench never loads, as that can run code. If you trust it, convert "
+    "it: pandas.DataFrame(pandas.read_pickle(FILE)).to_csv('converted.csv')",
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a workbook, a torch file or another archive. Save its table as CSV",
+    rb"\x1f\x8b": "packed with gzip. End its name in .gz",
+}
 
 SCRATCH_NAME = r"\.[0-9a-f]{32}\.part"
 """What a file is called until it is whole."""
@@ -61,6 +69,8 @@ def as_text(path: Path, content: memoryview, encoding: str = "utf-8") -> str:
 def read_utf8(path: Path) -> memoryview:
     """A Unicode file as UTF-8 without a byte order mark. One that is so already is not copied."""
     content = read_bytes(path)
+    if kind := next((kind for opening, kind in _NOT_TEXT.items() if re.match(opening, content)), None):
+        raise InputError(f"{path} is {kind}.")
     encoding = json.detect_encoding(bytes(content[:4]))
     return content if encoding == "utf-8" else memoryview(as_text(path, content, encoding).encode())
 
@@ -75,10 +85,30 @@ def is_json(content: memoryview) -> bool:
     return re.match(rb'\s*(\{\s*(["}]|$)|\[\s*["{\[\]\d])', content) is not None
 
 
-def parse_json(path: Path, content: memoryview | msgspec.Raw, kind: type[T], place: str = "") -> T:
+class _Key:
+    """A JSON key that equals no other, so that a dictionary keeps both of two entries with one name."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+Entries = dict[_Key, msgspec.Raw]
+"""A JSON object with its values still to be decoded. `distinct` opens it."""
+
+
+def distinct(path: Path | str, entries: Entries) -> dict[str, msgspec.Raw]:
+    """The entries by name. Other readers keep the last of two with one name, and lose the first without a word."""
+    named = {key.name: entry for key, entry in entries.items()}
+    if len(named) < len(entries):
+        name, _ = Counter(key.name for key in entries).most_common(1)[0]
+        raise InputError(f"{path} has the key {name!r} more than once. Join its entries, or remove the repeat.")
+    return named
+
+
+def parse_json(path: Path | str, content: memoryview | msgspec.Raw, kind: type[T], place: str = "") -> T:
     """Decode typed JSON. Numbers may be quoted. `place` says where in the file a fragment stands."""
     try:
-        return msgspec.json.decode(content, type=kind, strict=False)
+        return msgspec.json.decode(content, type=kind, strict=False, dec_hook=lambda kind, name: kind(name))
     except msgspec.ValidationError as error:
         raise InputError(f"{path}{place}: {error}. See docs/formats.md for the layout.") from None
     except (UnicodeDecodeError, RecursionError):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import struct
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,9 +35,15 @@ class Vocabulary:
     def __init__(self) -> None:
         self._codes: defaultdict[Hashable, int] = defaultdict(count().__next__)
 
-    def encode(self, names: Iterable[Hashable]) -> Ints:
+    def encode(self, names: Sequence[Hashable]) -> Ints:
         """One code for each name."""
-        return np.fromiter(map(self._codes.__getitem__, names), np.intp)
+        codes = itemgetter(*names)(self._codes) if len(names) > 1 else [self._codes[name] for name in names]
+        return np.frombuffer(bytearray(struct.pack(f"{len(names)}q", *codes)), np.int64)
+
+    @property
+    def values(self) -> list[Hashable]:
+        """What each code stands for, as it was given."""
+        return list(self._codes)
 
     @property
     def names(self) -> tuple[str, ...]:

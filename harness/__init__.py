@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from tadbench.datasets.benchmarks.labels import read_truth
 from tadbench.datasets.errors import InputError
-from tadbench.harness.metrics.proposals import recall
 from tadbench.harness.metrics.scoring import evaluate
 
 if TYPE_CHECKING:
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
     from .datacheck import check_data
     from .exporting import export
     from .inference import detect, profile
+    from .metrics.proposals import recall
     from .reporting import report
     from .reproduction import reproduce
 
@@ -39,6 +39,7 @@ _MODULES = {
     "detect": "inference",
     "export": "exporting",
     "profile": "inference",
+    "recall": "metrics.proposals",
     "report": "reporting",
     "reproduce": "reproduction",
 }

@@ -1,8 +1,11 @@
 """Comparing any methods' result files."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,43 +13,48 @@ from tadbench.datasets.benchmarks import BENCHMARKS
 from tadbench.datasets.benchmarks.labels import TruthLike, read_truth
 from tadbench.datasets.errors import InputError, some
 from tadbench.datasets.files import PathLike
-from tadbench.datasets.formats.results import SegmentsLike, describe, read_segments
-from tadbench.datasets.formats.side_files import Rates, VideoList, read_video_list
+from tadbench.datasets.formats.class_lists import ClassesLike
+from tadbench.datasets.formats.results import ResultFile, SegmentsLike, read_results
+from tadbench.datasets.formats.side_files import Rates, VideoList
 from tadbench.datasets.segments import Floats
-from tadbench.harness.metrics.alignment import ClassList, align
-from tadbench.harness.metrics.bootstrap import interval, p_value, resample
-from tadbench.harness.metrics.matching import Matching
-from tadbench.harness.metrics.proposals import recall
-from tadbench.harness.metrics.protocols import PROTOCOLS, Thresholds, choose, parse_thresholds
-from tadbench.harness.metrics.scoring import summarise
-from tadbench.harness.runs.folder import Run
 from tadbench.reports.pages.comparison import comparison_page
 from tadbench.reports.render.page import write_page
-from tadbench.reports.results import Comparison, Difference, Effort, Entry, Results
+from tadbench.reports.results import Comparison, Effort, Entry, Results
 
+from .metrics import uncertainty
+from .metrics.alignment import align, for_task, refuse_idle_rates
+from .metrics.matching import Matching
+from .metrics.official import official_scores
+from .metrics.proposals import recall
+from .metrics.protocols import PROTOCOLS, Thresholds, choose, parse_thresholds
+from .metrics.scoring import summarise
 from .metrics.timelines import contested_timelines
-from .reporting import check_report_folder
+from .runs.folder import Run, check_report_folder
 
-Files = Mapping[float | None, SegmentsLike]
+Files: TypeAlias = "Mapping[float | None, SegmentsLike]"
 """A method's file for each threshold; the one under None serves all the others."""
+Matchings = dict[float, Matching]
+"""The matching that serves each threshold."""
 
 _RECALLS = np.linspace(0, 1, 101)
 
 
 def compare(
-    methods: Mapping[str, "SegmentsLike | Files"],
+    methods: Mapping[str, SegmentsLike | Files],
     truth: TruthLike,
     out: PathLike | None = None,
     *,
     subset: str | None = None,
     protocol: str | None = None,
     tiou: Thresholds = None,
-    classes: ClassList = None,
-    classes_of: Mapping[str, ClassList] | None = None,
+    task: str | None = None,
+    classes: ClassesLike = None,
+    classes_of: Mapping[str, ClassesLike] | None = None,
     exclude: VideoList = None,
     fps: Rates = None,
     bootstrap: int = 1000,
     seed: int = 0,
+    progress: Callable[[str, int, int], None] = lambda *_: None,
 ) -> Comparison:
     """Rank methods, test their differences, and write `out/report.html` if `out` is given.
 
@@ -54,57 +62,53 @@ def compare(
     authors released one file for each. `classes_of` gives a method its own class list.
     The other options are those of `evaluate`.
     """
-    labels, classes_of = read_truth(truth, fps), classes_of or {}
-    rules = choose("protocol", protocol or labels.protocol, PROTOCOLS)
-    files: dict[str, Files] = {name: own if isinstance(own, Mapping) else {None: own} for name, own in methods.items()}
-    if not files or classes_of.keys() - files.keys():
-        raise InputError(f"Give at least one method, and --classes only for those given ({some(files)}).")
+    labels, classes_of = for_task(read_truth(truth, fps), task), classes_of or {}
+    benchmark = BENCHMARKS[labels.benchmark]
+    rules = choose("protocol", protocol or benchmark.protocol, PROTOCOLS)
+    if not methods or classes_of.keys() - methods.keys():
+        raise InputError(f"Give at least one method, and --classes only for those given ({some(methods)}).")
+    uncertainty.check_rounds(bootstrap, seed)
     if out:
         check_report_folder(Path(out))
-    folders = {name: Path(str(own[None])) for name, own in files.items() if _is_folder(own.get(None))}
-    runs = {name: Run(folder).results() for name, folder in folders.items()}
-    for name, results in runs.items():
-        if not results.detection:
-            raise InputError(f"{folders[name]} is a run with no classes, and so has no detections to compare.")
-        files[name] = {**files[name], None: folders[name] / "detections.json"}
-    if not subset and (folded := [files[name][None] for name, results in runs.items() if results.fold_column]):
-        labels = labels.pooled(video for source in folded for video in read_segments(source).videos)
-    thresholds, common = _thresholds(
-        files, parse_thresholds(tiou, BENCHMARKS[labels.benchmark].thresholds), tiou is None
-    )
+    runs = {name: Run(str(own[None])) for name, own in _by_threshold(methods) if _is_folder(own.get(None))}
+    results, files = {name: run.results() for name, run in runs.items()}, dict[str, dict[float | None, ResultFile]]()
+    for name, own in _by_threshold(methods):
+        progress("Reading the files", len(files), len(methods))
+        if name in runs and not results[name].detection:
+            raise InputError(f"{runs[name].folder} is a run with no classes, and so has no detections to compare.")
+        sources = {**own, None: runs[name].folder / "detections.json"} if name in runs else own
+        files[name] = {level: read_results(source) for level, source in sources.items()}
+    refuse_idle_rates(fps, labels.in_frames or any(file.in_frames for own in files.values() for file in own.values()))
+    if not subset and (folded := [files[name][None] for name, own in results.items() if own.fold_column]):
+        labels = labels.pooled(video for file in folded for video in file.found.videos)
+    thresholds, common = _thresholds(files, parse_thresholds(tiou, benchmark.thresholds), tiou is None)
     main = min(common, key=lambda level: abs(level - 0.5))
-    excluded = read_video_list(exclude)
-    matchings: dict[str, dict[float, Matching]] = {name: {} for name in files}
-    for name, own in files.items():
-        for key, source in own.items():
+    exclude = exclude if exclude is None or isinstance(exclude, str | os.PathLike) else list(exclude)
+    matchings, at_main, entries = dict[str, Matchings](), dict[str, Matching](), dict[str, Entry]()
+    for name in methods:
+        progress("Scoring the methods", len(entries), len(methods))
+        own, matchings[name] = files.pop(name), {}
+        for key, file in own.items():
             if levels := [level for level in thresholds if level == key or (key is None and level not in own)]:
                 ids = classes_of.get(name, classes)
-                aligned = align(
-                    source, labels, subset=subset, classes=ids, exclude=excluded, ignore_unknown=rules.lenient
-                )
+                aligned = align(file, labels, subset=subset, classes=ids, exclude=exclude, ignore_unknown=rules.lenient)
                 matchings[name] |= dict.fromkeys(levels, Matching(aligned, rules, levels))
+        at_main[name] = Matching(matchings[name][main].aligned, rules, [main])
+        named = [runs[name].folder.absolute().name] if name in runs else [Path(file.name).name for file in own.values()]
+        entries[name] = _entry(name, named, matchings[name], at_main[name], thresholds, common)
+        entries[name].effort = _effort(results[name]) if name in runs else None
     every = list(dict.fromkeys(matching for own in matchings.values() for matching in own.values()))
     if len(subsets := {matching.aligned.subset for matching in every}) > 1:
         raise InputError(f"The files are about different subsets: {some(sorted(subsets))}. Pass --subset.")
-    at_main = {name: Matching(matchings[name][main].aligned, rules, [main]) for name in files}
-    entries = {name: _entry(name, files[name], matchings[name], at_main[name], thresholds, common) for name in files}
-    for name, results in runs.items():
-        entries[name].effort, entries[name].files = _effort(results), [folders[name].absolute().name]
     if bootstrap:
-        samples = dict(zip(every, resample(every, bootstrap, seed), strict=True))
-        draws = {
-            name: np.mean([samples[own[level]][:, own[level].thresholds.index(level)] for level in common], axis=0)
-            for name, own in matchings.items()
-        }
-        for name, entry in entries.items():
-            entry.interval = interval(draws[name], entry.mean)
-            others = (other for other in entries.values() if other is not entry)
-            entry.over = {o.name: _difference(draws[name] - draws[o.name], entry.mean - o.mean) for o in others}
+        _add_uncertainty(list(entries.values()), matchings, common, bootstrap, seed, progress)
     ranked = sorted(entries.values(), key=lambda entry: -entry.mean)
     comparison = Comparison(
         synthetic=any(matching.aligned.synthetic for matching in every),
         truth=Path(labels.source).absolute().name,
+        labels=ranked[0].scores.labels,
         subset=subsets.pop(),
+        task=labels.task,
         protocol=rules.name,
         thresholds=thresholds,
         ranked_on=common,
@@ -115,8 +119,16 @@ def compare(
         timelines=contested_timelines([entry.name for entry in ranked], [at_main[entry.name] for entry in ranked]),
     )
     if out:
+        progress("Writing the report", 0, 1)
         write_page(comparison_page(comparison), Path(out), {"comparison.json": comparison})
     return comparison
+
+
+def _by_threshold(methods: Mapping[str, SegmentsLike | Files]) -> Iterable[tuple[str, Files]]:
+    """A dictionary with names for keys is one method's results, not its files."""
+    for name, own in methods.items():
+        is_files = isinstance(own, Mapping) and own and not any(isinstance(key, str) for key in own)
+        yield name, own if is_files else {None: own}  # type: ignore[misc, dict-item]
 
 
 def _is_folder(source: object) -> bool:
@@ -149,29 +161,50 @@ def _thresholds(files: Mapping[str, Files], asked: list[float], by_default: bool
 
 
 def _entry(
-    name: str,
-    files: Files,
-    matchings: dict[float, Matching],
-    main: Matching,
-    thresholds: list[float],
-    common: list[float],
+    name: str, files: list[str], matchings: Matchings, main: Matching, thresholds: list[float], common: list[float]
 ) -> Entry:
     scores = {level: float(own.table[own.thresholds.index(level)].mean()) for level, own in matchings.items()}
+    others = {
+        key: main if own == main.protocol else Matching(main.aligned, own, main.thresholds)
+        for key, own in PROTOCOLS.items()
+    }
     return Entry(
         name=name,
-        files=[Path(describe(source)).name for source in files.values()],
+        files=files,
         mAP=[scores.get(level) for level in thresholds],
         mean=float(np.mean([scores[level] for level in common])),
         interval=None,
         over={},
-        by_protocol={
-            key: float(Matching(main.aligned, own, main.thresholds).table.mean()) for key, own in PROTOCOLS.items()
-        },
+        by_protocol={key: float(own.table.mean()) for key, own in others.items()},
         scores=summarise(main, diagnose=True),
         precision=main.precision_curve(0, _RECALLS).tolist(),
         proposals=recall(main.aligned.found, main.aligned.truth),
+        official=official_scores([(matchings[level], level) for level in common]),
     )
 
 
-def _difference(draws: Floats, lead: float) -> Difference:
-    return Difference(lead, interval(draws, lead, lowest=-1), p_value(draws, lead))
+def _add_uncertainty(
+    entries: list[Entry],
+    matchings: Mapping[str, Matchings],
+    common: list[float],
+    rounds: int,
+    seed: int,
+    progress: Callable[[str, int, int], None],
+) -> None:
+    """Give each entry its interval and its leads, over the thresholds that it is ranked by."""
+    every = list(dict.fromkeys(own[level] for own in matchings.values() for level in common))
+    if finding := uncertainty.too_few(every[0].aligned.truth):
+        for entry in entries:
+            entry.scores.audit.append(finding)
+        return
+    groups, spreads = uncertainty.video_groups(every, seed), []
+    left_out: dict[Matching, dict[float, Floats]] = {}
+    for matching in every:
+        progress("Testing the differences", len(left_out), len(every))
+        left_out[matching] = dict(zip(matching.thresholds, uncertainty.leave_each_out(matching, groups), strict=True))
+    for entry in entries:
+        own = np.mean([left_out[matchings[entry.name][level]][level] for level in common], axis=0)
+        spreads.append(uncertainty.Spread.of(entry.mean, own))
+        entry.interval = uncertainty.interval(spreads[-1], rounds, seed)
+    for (first, second), difference in sorted(uncertainty.differences(spreads, seed).items()):
+        entries[first].over[entries[second].name] = difference

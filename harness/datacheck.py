@@ -85,8 +85,9 @@ def check_data(
     `recipe` and `settings` give the `features` keys of your method. Without `decode`, only each video's index and first
     frames are read, which misses damage further in.
     """
-    reading, excluded = load_recipe(recipe, dataset, settings).reading, read_video_list(exclude)
+    reading = load_recipe(recipe, dataset, settings).reading
     main = load_dataset(dataset, data, reading)
+    excluded = read_video_list(exclude, main.truth.videos)
     main.require(training=bool(main.train_videos))
     kinds = [main]
     if reading.kind == "auto" and not main.inputs.layout:

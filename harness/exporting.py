@@ -7,14 +7,16 @@ from tadbench.datasets.benchmarks import BENCHMARKS
 from tadbench.datasets.benchmarks.labels import TruthLike, read_truth
 from tadbench.datasets.errors import InputError
 from tadbench.datasets.files import PathLike
-from tadbench.datasets.formats.results import SegmentsLike, write_segments
+from tadbench.datasets.formats.class_lists import ClassesLike
+from tadbench.datasets.formats.results import SegmentsLike
+from tadbench.datasets.formats.writing import write_segments
 
-from .metrics.alignment import ClassList, align
+from .metrics.alignment import align, for_task
 from .runs.folder import refuse_run_file
 
 
 def export(
-    detections: SegmentsLike, truth: TruthLike, out: PathLike, *, subset: str | None = None, classes: ClassList = None
+    detections: SegmentsLike, truth: TruthLike, out: PathLike, *, subset: str | None = None, classes: ClassesLike = None
 ) -> None:
     """Write detections, with the labels' own ids and names, for ActivityNet's kit (.json) or THUMOS14's (.txt)."""
     if Path(out).resolve() in [
@@ -22,7 +24,7 @@ def export(
     ]:
         raise InputError(f"--out {out} would overwrite an input. Name another file.")
     refuse_run_file(Path(out))
-    aligned = align(detections, read_truth(truth), subset=subset, classes=classes)
+    aligned = align(detections, for_task(read_truth(truth), None), subset=subset, classes=classes, name_numbers=False)
     benchmark = BENCHMARKS[aligned.truth.benchmark]
     ids = (benchmark.class_ids if benchmark.is_official(aligned.truth) else None) or aligned.truth.class_ids
     write_segments(aligned.found.compact(), out, class_ids=ids, synthetic=aligned.synthetic)

@@ -16,7 +16,7 @@ from tadbench.baselines.outside.recipe import load_recipe
 from tadbench.baselines.training.devices import computing
 from tadbench.datasets.errors import InputError, UnreadableVideo
 from tadbench.datasets.files import PathLike
-from tadbench.datasets.formats.results import result_folder, write_segments
+from tadbench.datasets.formats.writing import result_folder, write_segments
 from tadbench.datasets.segments import Segments
 from tadbench.datasets.synthetic.marker import find_marker
 from tadbench.datasets.video.features import FEATURE_SUFFIX

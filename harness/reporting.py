@@ -12,11 +12,11 @@ from tadbench.datasets.errors import InputError
 from tadbench.datasets.files import PathLike, digest
 from tadbench.reports.pages.method import method_page
 from tadbench.reports.pages.reproduction import reproduction_page
-from tadbench.reports.render.page import report_folder, write_page
+from tadbench.reports.render.page import write_page
 from tadbench.reports.results import CASCADE, Paper, Published, Results
 
 from .claims.verdicts import judge
-from .runs.folder import Run
+from .runs.folder import Run, check_report_folder
 
 
 def report(runs: PathLike | Iterable[PathLike], out: PathLike, *, paper_tables: PathLike | None = None) -> Paper:
@@ -33,13 +33,6 @@ def report(runs: PathLike | Iterable[PathLike], out: PathLike, *, paper_tables: 
     paper = join(results, Path(paper_tables) if paper_tables else None)
     write_report(paper, Path(out), {"paper.json": paper})
     return paper
-
-
-def check_report_folder(folder: Path) -> None:
-    """Refuse a folder whose report is a run's own, or somebody else's."""
-    if Run(folder).exists():
-        raise InputError(f"--out {folder} is a run folder with a report of its own. Name another folder.")
-    report_folder(folder).check({"report.html": b""})
 
 
 def write_report(paper: Paper, folder: Path, numbers: Mapping[str, object] = {}) -> None:

@@ -17,8 +17,8 @@ from tadbench.reports.results import CASCADE, Results
 
 from .claims.setup import UNSEEN, UnseenSetup, cascade_setup
 from .metrics.protocols import choose
-from .reporting import check_report_folder, join, report, write_report
-from .runs.folder import Run
+from .reporting import join, report, write_report
+from .runs.folder import Run, check_report_folder
 from .runs.outside import OutsideSetup
 from .runs.plan import DataOption, Options, Plan, data_folders, make_plan
 from .runs.privacy import public

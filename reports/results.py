@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from .scores import DetectionScores, Interval, RecallScores
+from .scores import DetectionScores, Interval, Official, RecallScores
 
 FORMAT_VERSION = 1
 CASCADE = "cascade"
@@ -220,7 +220,7 @@ class Paper(Struct):
 
 
 class Difference(Struct):
-    """A method's lead over another in mean mAP, on the same draws of videos."""
+    """A method's lead over another in mean mAP. `p_value` is corrected for the number of pairs; `interval` is not."""
 
     lead: float
     interval: Interval
@@ -253,6 +253,8 @@ class Entry(Struct):
     precision: list[float]
     proposals: RecallScores
     effort: Effort | None = None
+    official: Official | None = None
+    """At the thresholds that it is ranked by."""
 
 
 class Comparison(Struct, kw_only=True):
@@ -261,7 +263,9 @@ class Comparison(Struct, kw_only=True):
     format_version: int = FORMAT_VERSION
     synthetic: bool
     truth: str
+    labels: str = ""
     subset: str
+    task: str = ""
     protocol: str
     thresholds: list[float]
     ranked_on: list[float]

@@ -74,3 +74,7 @@ def detections(*rows):
 
 def findings(scores):
     return {finding.code: finding for finding in scores.audit}
+
+
+def exactly(values):
+    return pytest.approx(values, abs=1e-9, rel=0)

@@ -1,9 +1,10 @@
 """One module for each benchmark, which ends in its one specification."""
 
-from . import activitynet, custom, mpii, thumos14
+from . import activitynet, charades, custom, ego4d, epic_kitchens, mpii, multithumos, thumos14
 
-BENCHMARKS = {module.BENCHMARK.name: module.BENCHMARK for module in (thumos14, activitynet, mpii, custom)}
-"""In the order of a report. Of those that recognise a label file, the first one gets it."""
+_MODULES = (thumos14, activitynet, mpii, multithumos, epic_kitchens, charades, ego4d, custom)
+BENCHMARKS = {module.BENCHMARK.name: module.BENCHMARK for module in _MODULES}
+"""In the order of a report. Of two that would take a label file, the later one gets it."""
 
 
 def title_of(name: str) -> str:

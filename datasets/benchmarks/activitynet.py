@@ -1,5 +1,6 @@
 """ActivityNet 1.2 and 1.3."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -7,15 +8,16 @@ import msgspec
 import numpy as np
 
 from tadbench.datasets.errors import InputError
-from tadbench.datasets.files import find, read_text, read_utf8
+from tadbench.datasets.files import Entries, distinct, find, read_json, read_text
 from tadbench.datasets.folds import single_fold
 from tadbench.datasets.formats.json_labels import read_key, read_labels
 from tadbench.datasets.synthetic.script import Layout, Shot, scripts
 from tadbench.datasets.truth import Truth
 
-from .specification import Benchmark, TestSet
+from .specification import Benchmark, Edges, TestSet
 
 LABEL_FILE = r"activity_net\.v1-[23].*\.json(\.gz)?"
+EDGES = Edges(tuple(np.linspace(0, 1, 6)[1:-1].tolist()), (30, 60, 120, 180), (1, 4, 8))
 
 
 def seen_classes() -> list[str]:
@@ -23,17 +25,22 @@ def seen_classes() -> list[str]:
     return read_text(Path(__file__).with_name("activitynet_seen.txt")).splitlines()
 
 
-def find_labels(root: Path) -> Truth:
+def find_labels(root: Path) -> Truth | None:
     """Read the official label file under `root`: release 1.3 if it is there, else 1.2."""
     paths = find(root, LABEL_FILE)
     paths = [path for path in paths if "v1-3" in path.name] or paths
     if not paths:
-        raise InputError(f"{root} holds no activity_net.v1-3.min.json (docs/datasets.md).")
-    truth, *others = [read_labels(path, read_utf8(path), BENCHMARK.name) for path in paths]
+        return None
+    truth, *others = [read_labels(path, distinct(path, read_json(path, Entries))) for path in paths]
     for other in others:
         if other.sha256() != truth.sha256():
             raise InputError(f"{truth.source} and {other.source} hold different labels. Move one away.")
-    return truth
+    return replace(truth, benchmark=BENCHMARK.name)
+
+
+def is_official(truth: Truth) -> bool:
+    """Whether labels have its many classes, on YouTube's videos."""
+    return len(truth.classes) >= 100 and all(len(video) in (11, 13) for video in truth.spans.videos[:100])
 
 
 def sample(seed: int, scale: float) -> Layout:
@@ -60,13 +67,18 @@ BENCHMARK = Benchmark(
     name="activitynet",
     title="ActivityNet",
     label_files=(LABEL_FILE,),
-    find_labels=find_labels,
+    example="activity_net.v1-3.min.json",
     folds=partial(single_fold, train="training", test="validation"),  # The test labels are not public.
+    find_labels=find_labels,
+    read_json=read_labels,  # Its layout is everybody's, and so are its thresholds.
     read_column=lambda truth, key: read_key(Path(truth.source), key),
-    knows_ids=lambda videos: True,  # Its JSON layout is everybody's, and so are its thresholds.
+    label_set=lambda truth: "" if is_official(truth) else "other data in ActivityNet's layout",
     thresholds=tuple(np.linspace(0.5, 0.95, 10).tolist()),
+    diagnoses_every_threshold=True,
     test_set=TestSet(videos=4926, classes=200, subset="validation"),
     uses_video_scores=True,
+    is_official=is_official,
+    edges=EDGES,
     seen_classes=seen_classes,
     sample=sample,
 )

@@ -1,60 +1,72 @@
-"""Labels in ActivityNet's JSON layout, which the conversions of most other data sets have too."""
+"""Labels as JSON with an entry for each video: ActivityNet's, MMAction2's and BSN's, and that of super-events."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from tadbench.datasets.errors import InputError
-from tadbench.datasets.files import parse_json, read_json
+from tadbench.datasets.files import Entries, distinct, parse_json, read_json
 from tadbench.datasets.truth import Span, Truth
 
+JsonObject = Mapping[str, msgspec.Raw]
 
-class _Annotation(msgspec.Struct):
+
+class _Annotation(msgspec.Struct, gc=False):
     segment: tuple[float, float]
     label: str | int
     label_id: int | None = None
+    coverage: float | None = None
 
 
-class _Video(msgspec.Struct):
-    annotations: list[_Annotation] = []
+class _Video(msgspec.Struct, gc=False):
+    annotations: list[_Annotation] | None = None
+    actions: list[tuple[int | str, float, float]] | None = None
     subset: str = "all"
     duration: float | None = None
+    duration_second: float | None = None
     fps: float | None = None
 
 
-class _Labels(msgspec.Struct):
-    database: dict[str, msgspec.Raw]
+def _entries(path: Path, top: JsonObject) -> JsonObject:
+    return distinct(path, parse_json(path, top["database"], Entries, ", 'database'")) if "database" in top else top
 
 
-def read_labels(path: Path, content: memoryview, benchmark: str) -> Truth:
-    """Read `database` -> video -> `subset` and `annotations`."""
-    videos = {
-        name: parse_json(path, entry, _Video, f", video {name!r}")
-        for name, entry in parse_json(path, content, _Labels).database.items()
-    }
+def read_labels(path: Path, top: JsonObject) -> Truth:
+    """Read each video's `annotations`, or its `actions` of class id, start and end. `database` may hold the videos."""
+    unknown = InputError(f"{path} holds no labels: it needs a 'database', or 'annotations' for each video.")
+    if "database" not in top and ("results" in top or any(memoryview(own)[0] != ord("{") for own in top.values())):
+        raise unknown
+    videos = {name: parse_json(path, own, _Video, f", video {name!r}") for name, own in _entries(path, top).items()}
+    if "database" not in top and all(own.annotations is None and own.actions is None for own in videos.values()):
+        raise unknown
     spans: list[Span] = []
-    ids = {}
+    numbered, coverage = [], []
     for name, video in videos.items():
-        for annotation in video.annotations:
-            if not all(map(math.isfinite, annotation.segment)):
+        triples = () if video.annotations else video.actions or ()
+        for own in video.annotations or [_Annotation((start, end), label) for label, start, end in triples]:
+            if not math.isfinite(own.segment[0] + own.segment[1]):
                 raise InputError(f"{path}, video {name!r}: a segment's time is NaN or infinite. Give a number.")
-            spans.append((name, *annotation.segment, str(annotation.label)))
-            if annotation.label_id is not None:
-                ids[str(annotation.label_id)] = str(annotation.label)
+            spans.append((name, *own.segment, str(own.label)))
+            coverage.append(own.coverage)
+            if own.label_id is not None:
+                numbered.append((str(own.label_id), str(own.label)))
     return replace(
-        Truth.of(path, benchmark, spans, {name: video.subset for name, video in videos.items()}),
-        class_ids=ids,
-        durations={name: video.duration for name, video in videos.items() if video.duration},
+        Truth.of(path, spans, {name: video.subset for name, video in videos.items()}, numbered=numbered),
+        durations={name: seconds for name, own in videos.items() if (seconds := own.duration or own.duration_second)},
         rates={name: video.fps for name, video in videos.items() if video.fps},
+        coverage=None if None in coverage else np.array(coverage, float),
     )
 
 
 def read_key(path: Path, key: str) -> dict[str, str]:
     """Each video's value for a key of its entry; "" where it has none."""
-    entries = {video: msgspec.json.decode(entry) for video, entry in read_json(path, _Labels).database.items()}
-    values = {video: entry.get(key) for video, entry in entries.items()}
+    top = distinct(path, read_json(path, Entries))
+    entries = {video: msgspec.json.decode(entry) for video, entry in _entries(path, top).items()}
+    values = {video: entry.get(key) for video, entry in entries.items() if isinstance(entry, dict)}
     if any(isinstance(value, list | dict) for value in values.values()):
         raise InputError(f"{path}: {key!r} holds more than one value for a video. Name a key such as 'subject'.")
     return {video: "" if value is None else str(value).strip() for video, value in values.items()}

@@ -1,39 +1,46 @@
-"""Reading and writing detections and proposals: ActivityNet JSON, THUMOS14 text, CSV and DataFrames."""
+"""Reading detections and proposals: ActivityNet's JSON and its kin, tables, and what a training loop has in memory."""
 
 from __future__ import annotations
 
-import csv
-import gzip
-import io
 import os
+import re
 import struct
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
 import numpy as np
 
-from tadbench.datasets.errors import InputError, some
-from tadbench.datasets.files import PathLike, as_text, is_json, parse_json, read_bytes, read_utf8
-from tadbench.datasets.ownership import OutputFolder
+from tadbench.datasets.errors import InputError
+from tadbench.datasets.files import Entries, PathLike, as_text, distinct, is_json, parse_json, read_utf8
 from tadbench.datasets.segments import Segments, Vocabulary
 
-from .sheets import Sheet, Table, read_frame
+from .arrays import Arrays
+from .headings import meanings, plain
+from .sheets import Sheet
+from .tables import Columns
 
 if TYPE_CHECKING:
     import pandas as pd
 
-SegmentsLike: TypeAlias = "PathLike | pd.DataFrame | Segments"
+SegmentsLike: TypeAlias = "PathLike | pd.DataFrame | Mapping[str, Any] | Segments | ResultFile"
 COLUMNS = ("video", "start", "end", "label", "score")
-JSON_OPENINGS = tuple(
-    b'{"version":"VERSION 1.3",' + mark + b'"external_data":{},"results":{' for mark in (b"", b'"synthetic":true,')
-)
-"""How every result file that tadbench writes as JSON starts, to the byte."""
 
 _ROWS_AT_ONCE = 1000
 _PROPOSAL_LAYOUTS = (COLUMNS, ("video", "start", "end", "score"), ("video", "start", "end"))
+
+
+@dataclass(frozen=True)
+class ResultFile:
+    """A method's segments, and what their file says of them. `retrieved` is Ego4D's second table, for recall."""
+
+    found: Segments
+    name: str = "The detections"
+    synthetic: bool = False
+    in_frames: bool = False
+    retrieved: Segments | None = None
 
 
 class _Span(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
@@ -53,123 +60,120 @@ class _Detection(msgspec.Struct, gc=False):
     label: str | int
 
 
+class _VerbAndNoun(msgspec.Struct, gc=False):
+    """A row of an EPIC-KITCHENS submission."""
+
+    segment: _Span
+    score: float
+    verb: int
+    noun: int
+    action: str
+
+    @property
+    def label(self) -> str:
+        """ "verb,noun"; and then the action's own pair, if that is another."""
+        pair = f"{self.verb},{self.noun}"
+        return pair if self.action == pair else f"{pair},{self.action}"
+
+
 class _Results(msgspec.Struct):
-    results: dict[str, msgspec.Raw]
+    results: Entries | None = None
+    detect_results: Entries | None = None
+    retrieve_results: Entries | None = None
+    synthetic: Any = False
 
 
-def describe(source: SegmentsLike) -> str:
-    """What to call the source in a message."""
-    return str(source) if isinstance(source, str | os.PathLike) else "The detections"
-
-
-def read_segments(source: SegmentsLike, *, labelled: bool = True) -> Segments:
+def read_results(source: SegmentsLike, *, labelled: bool = True) -> ResultFile:
     """Read detections or, if not `labelled`, proposals. Proposals without scores are ranked by their order."""
-    if isinstance(source, Segments):
-        return source
-    texts = ["video", "label"] if labelled else ["video"]
-    numbers, optional = ["start", "end", "score"], [] if labelled else ["score"]
+    if isinstance(source, ResultFile | Segments):
+        return source if isinstance(source, ResultFile) else ResultFile(source)
+    if isinstance(source, Mapping) and "start" not in meanings([plain(key) for key in source]):
+        return _from_json("The dictionary", _as_json(source), labelled)
     if not isinstance(source, str | os.PathLike):
-        return _from_table(read_frame(source, texts, numbers, optional))
+        return _from_columns(Arrays(source), labelled)
     path = Path(source)
     content = read_utf8(path)
     if is_json(content):
-        return _from_json(path, content, list[_Detection] if labelled else list[_Proposal])
-    sheet = Sheet(path, as_text(path, content), COLUMNS, [COLUMNS] if labelled else _PROPOSAL_LAYOUTS)
-    return _from_table(sheet.read(texts, numbers, optional))
+        return _from_json(str(path), content, labelled)
+    if re.match(rb"\s*\S+(\s+[-+.\deE]+){50}", content[:5000].tobytes().partition(b"\n")[0]):
+        raise InputError(f"{path} has a score for each class on each line, not segments. Pass --metric frame.")
+    layouts = [COLUMNS] if labelled else _PROPOSAL_LAYOUTS
+    return _from_columns(Sheet(path, as_text(path, content), COLUMNS, layouts), labelled)
 
 
-def _from_table(table: Table) -> Segments:
+def _from_columns(columns: Columns, labelled: bool) -> ResultFile:
+    texts, optional = (["video", "label"], []) if labelled else (["video"], ["score"])
+    table = columns.read(texts, ["start", "end", "score"], optional)
     table.require(*COLUMNS)
     rows = len(table.lines)
     video, videos = table.texts["video"]
     label, labels = table.texts.get("label", (np.zeros(rows, int), ("",)))
     score = table.numbers.get("score", -np.arange(rows, dtype=float))
-    return Segments(videos, labels, video, table.numbers["start"], table.numbers["end"], label, score)
+    found = Segments(videos, labels, video, table.numbers["start"], table.numbers["end"], label, score)
+    return ResultFile(found, columns.source, in_frames=table.in_frames)
 
 
-def _from_json(path: Path, content: memoryview, kind: Any) -> Segments:
+def _as_json(results: Mapping[str, Any]) -> memoryview:
+    """A results dictionary goes the way of its file. Its numbers may be numpy's or torch's."""
+    try:
+        return memoryview(msgspec.json.encode(results, enc_hook=lambda value: value.tolist()))
+    except (AttributeError, TypeError) as error:
+        raise InputError(f"The dictionary holds more than numbers, text, lists and arrays ({error}).") from None
+
+
+def _from_json(name: str, content: memoryview, labelled: bool) -> ResultFile:
+    file = parse_json(name, content, _Results)
+    table = file.detect_results if file.results is None else file.results
+    if table is None:
+        table = parse_json(name, content, Entries)
+        if not all(memoryview(entry)[0] == ord("[") for entry in table.values()):
+            raise InputError(f"{name} has no 'results' with a list for each video. See docs/formats.md for the layout.")
+    found, retrieved = (
+        None if own is None else _segments(name, distinct(name, own), labelled)
+        for own in (table, file.retrieve_results)
+    )
+    assert found is not None
+    return ResultFile(found, name, file.synthetic is True, retrieved=retrieved)
+
+
+def _segments(name: str, entries: Mapping[str, msgspec.Raw], labelled: bool) -> Segments:
     """Decode a video at a time, and turn its rows into columns while they are in the processor's cache."""
-    results = parse_json(path, content, _Results).results
-    labels, counts = Vocabulary(), []
-    numbers, codes = [np.empty((3, 0))], [np.empty(0, int)]
-    for video, entry in results.items():
-        every = parse_json(path, entry, kind, f", video {video!r}")
-        counts.append(len(every))
-        for rows in (every[at : at + _ROWS_AT_ONCE] for at in range(0, len(every), _ROWS_AT_ONCE)):
-            values = (
-                [row.segment.start for row in rows] + [row.segment.end for row in rows] + [row.score for row in rows]
-            )
-            numbers.append(np.frombuffer(struct.pack(f"{len(values)}d", *values)).reshape(3, -1))
-            codes.append(labels.encode([row.label for row in rows]))
-    start, end, score = np.concatenate(numbers, axis=1)
-    video_codes = np.repeat(np.arange(len(results)), counts)
-    read = Segments(tuple(results), labels.names, video_codes, start, end, np.concatenate(codes), score)
-    if not (finite := np.isfinite(start) & np.isfinite(end) & np.isfinite(read.score)).all():
-        video = read.videos[video_codes[np.argmin(finite)]]
-        raise InputError(f"{path}, video {video!r}: a time or a score is NaN or infinite. Give a number.")
+    first = next((bytes(memoryview(entry)[:1000]) for entry in entries.values() if len(entry) > 20), b"")
+    has_pairs = all(key in first for key in (b'"verb"', b'"noun"')) and (
+        b'"action"' in first or b'"label"' not in first
+    )
+    kind: Any = list[_VerbAndNoun] if labelled and has_pairs else list[_Detection] if labelled else list[_Proposal]
+    decode: Callable[[msgspec.Raw], Sequence[Any]] = msgspec.json.Decoder(kind, strict=False).decode
+    counts: list[int] = []
+
+    def batches() -> Iterable[list[Any]]:
+        waiting: list[Any] = []
+        for video, entry in entries.items():
+            try:
+                rows = decode(entry)
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                rows = parse_json(name, entry, kind, f", video {video!r}")
+            counts.append(len(rows))
+            waiting += rows
+            if len(waiting) >= _ROWS_AT_ONCE:
+                yield from (waiting[at : at + 2 * _ROWS_AT_ONCE] for at in range(0, len(waiting), 2 * _ROWS_AT_ONCE))
+                waiting = []
+        yield waiting
+
+    # No row is written in fewer bytes than this. Memory that stays untouched costs nothing.
+    most = sum(map(len, entries.values())) // len('{"segment":[0,0],"score":0}')
+    start, end, score, codes, done = np.empty(most), np.empty(most), np.empty(most), np.empty(most, int), 0
+    labels = Vocabulary()
+    for rows in batches():
+        pack = struct.Struct(f"{len(rows)}d").pack_into
+        pack(start.data, 8 * done, *[row.segment.start for row in rows])
+        pack(end.data, 8 * done, *[row.segment.end for row in rows])
+        pack(score.data, 8 * done, *[row.score for row in rows])
+        codes[done : done + len(rows)] = labels.encode([row.label for row in rows])
+        done += len(rows)
+    video = np.repeat(np.arange(len(entries)), counts)
+    read = Segments(tuple(entries), labels.names, video, start[:done], end[:done], codes[:done], score[:done])
+    if not (finite := np.isfinite(read.start) & np.isfinite(read.end) & np.isfinite(read.score)).all():
+        place = read.videos[video[np.argmin(finite)]]
+        raise InputError(f"{name}, video {place!r}: a time or a score is NaN or infinite. Give a number.")
     return read
-
-
-def as_cell(text: str) -> str:
-    """Text that a spreadsheet shows as it is, and does not run as a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-
-def write_segments(
-    segments: Segments, path: PathLike, *, class_ids: Mapping[str, str] | None = None, synthetic: bool = False
-) -> None:
-    """Write ActivityNet JSON (.json) or THUMOS14 text (.txt, with `class_ids`), gzipped if the name ends in .gz.
-
-    A file that is there is replaced only if tadbench wrote it.
-    """
-    path = Path(path)
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix == ".json":
-        content = as_json(segments, synthetic)
-    elif suffix == ".txt":
-        content = _as_text(segments, path, class_ids or {})
-    else:
-        raise InputError(f"{path}: name it .json for ActivityNet's format or .txt for THUMOS14's.")
-    packed = gzip.compress(content, mtime=0) if path.suffix.lower() == ".gz" else content
-    result_folder(path.parent, content).write({path.name: packed})
-
-
-def result_folder(folder: Path, content: bytes = b"") -> OutputFolder:
-    """A folder for result files. One that its ledger lacks is known by its JSON's two ends, or by being `content`."""
-
-    def is_own(path: Path) -> bool:
-        with suppress(InputError):
-            there = bytes(read_bytes(path))
-            return there == content or (there.startswith(JSON_OPENINGS) and there.endswith(b"}}"))
-        return False
-
-    return OutputFolder(folder, is_own)
-
-
-def as_json(segments: Segments, synthetic: bool) -> bytes:
-    """Segments in ActivityNet's format."""
-    results: dict[str, list[dict[str, object]]] = {video: [] for video in segments.videos}
-    for video, start, end, label, score in segments.rows():
-        results[video].append({"segment": (start, end), "score": score} | ({"label": label} if label else {}))
-    marks = {"synthetic": True} if synthetic else {}
-    return msgspec.json.encode({"version": "VERSION 1.3", **marks, "external_data": {}, "results": results})
-
-
-def _as_text(segments: Segments, path: Path, class_ids: Mapping[str, str]) -> bytes:
-    id_of = {name: number for number, name in class_ids.items()}
-    rows = segments.rows()
-    if missing := sorted({row[3] for row in rows} - id_of.keys()):
-        raise InputError(f"{path}: THUMOS14 text needs a class id for {some(missing)}. Use labels that have a list.")
-    if spaced := [video for video in segments.videos if len(video.split()) != 1]:
-        raise InputError(f"{path}: THUMOS14 text cannot hold a video id with a blank ({some(spaced)}). Write .json.")
-    stream = io.StringIO()
-    csv.writer(stream, delimiter=" ", lineterminator="\n").writerows((*row[:3], id_of[row[3]], row[4]) for row in rows)
-    return stream.getvalue().encode()
-
-
-def is_synthetic(source: SegmentsLike) -> bool:
-    """Whether a JSON file says that it comes from generated data."""
-    if not isinstance(source, str | os.PathLike) or Path(source).suffix.lower() != ".json":
-        return False
-    with Path(source).open("rb") as stream:
-        return b'"synthetic":true' in stream.read(100)

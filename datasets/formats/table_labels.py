@@ -1,49 +1,62 @@
 """Labels as a table of video, start, end, label and subset."""
 
 import math
-from collections import Counter
-from pathlib import Path
+from dataclasses import replace
 
-from tadbench.datasets.files import read_text
-from tadbench.datasets.names import fold, video_stem
+from tadbench.datasets.names import class_id, fold, video_stem
 from tadbench.datasets.truth import Span, Truth, subset_key
 
-from .sheets import Sheet, Table, column_name
+from .headings import plain
+from .tables import Columns, Table
 
-TEXTS = ("video", "label", "subset")
-NUMBERS = ("start", "end")
+COLUMNS = ("video", "start", "end", "label", "subset")
 
 
-def read_labels(table: Table, benchmark: str) -> Truth:
+def read_labels(columns: Columns) -> Truth:
     """Read the rows. One with only a video and a subset lists a video with no action."""
+    optional = ["subset", "label_id", "videoduration"]
+    table = columns.read(["video", "label", "subset", "label_id"], ["start", "end", "videoduration"], optional)
     table.require("video", "subset")
     videos, labels = _videos(table), table.text("label")
-    subsets = table.text("subset") if "subset" in table.texts else ["all"] * len(videos)
-    spelling = {fold(label): label for label, _ in reversed(Counter(labels).most_common())}
-    subset_names: dict[str, str] = {}
     subset_of: dict[str, str] = {}
     spans: list[Span] = []
     times = zip(table.numbers["start"].tolist(), table.numbers["end"].tolist(), strict=True)
-    for row, (video, (start, end), label, subset) in enumerate(zip(videos, times, labels, subsets, strict=True)):
-        subset = subset_names.setdefault(subset_key(subset), subset.lower())
-        if subset_of.setdefault(video, subset) != subset:
-            raise table.error(row, f"{video} is already in the subset {subset_of[video]!r}. Keep a video in one.")
+    for row, (video, (start, end), label, cell) in enumerate(
+        zip(videos, times, labels, table.text("subset"), strict=True)
+    ):
+        subset = cell.lower() or "all"
+        if (earlier := subset_of.setdefault(video, subset)) != subset and subset_key(earlier) != subset_key(subset):
+            raise table.error(row, f"{video} is already in the subset {earlier!r}. Keep a video in one.")
         if label and math.isfinite(start) and math.isfinite(end):
-            spans.append((video, start, end, spelling[fold(label)]))
+            spans.append((video, start, end, label))
         elif label or not (math.isnan(start) and math.isnan(end)):
             raise table.error(row, "the start, the end or the label is empty or NaN. Give all three, or none.")
-    return Truth.of(table.source, benchmark, spans, subset_of)
+    pairs = dict.fromkeys(zip(table.text("label_id"), labels, strict=True))
+    numbered = [(number, label) for cell, label in pairs if label and (number := class_id(cell))]
+    truth = Truth.of(table.source, spans, subset_of, numbered=numbered)
+    truth = replace(truth, durations=_by_video(videos, table, "videoduration"))
+    if not table.in_frames:
+        return truth
+    return replace(truth.counting_frames(), rates=_by_video(videos, columns.read([], ["start", "fps"], ["fps"]), "fps"))
 
 
 def _videos(table: Table) -> list[str]:
-    listed = set(table.texts["video"][1])
-    return [stem if (stem := video_stem(name)) in listed else name for name in table.text("video")]
+    """An id with and without its file's suffix is one video, and so are ids that differ in blanks that do not show."""
+    listed = {name: " ".join(name.split()) for name in table.texts["video"][1]}
+    names = set(listed.values())
+    own = {name: stem if (stem := video_stem(tidy)) in names else name for name, tidy in listed.items()}
+    return [own[name] for name in table.text("video")]
 
 
-def read_column(path: Path, heading: str) -> dict[str, str]:
+def _by_video(videos: list[str], table: Table, name: str) -> dict[str, float]:
+    values = table.numbers[name].tolist() if name in table.numbers else []
+    return {video: value for video, value in zip(videos, values, strict=False) if 0 < value < math.inf}
+
+
+def read_column(columns: Columns, heading: str) -> dict[str, str]:
     """Each video's value in a further column. One of its rows is enough to give it."""
-    column = column_name(heading)
-    table = Sheet(path, read_text(path), (*TEXTS, *NUMBERS, column)).read(list({"video", column}), NUMBERS)
+    column = plain(heading)
+    table = columns.read(list({"video", column}), [])
     spelling: dict[str, str] = {}
     values: dict[str, str] = {}
     for row, (video, cell) in enumerate(zip(_videos(table), table.text(column), strict=True)):

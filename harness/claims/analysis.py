@@ -74,7 +74,7 @@ def add_costs(results: Results, scorer: Scorer, networks: LearnedNetworks) -> No
     both = (counted.classifier, counted.detector) if counted else count_networks(networks)
     results.cost = cost(*both, work[scorer.first], len(recipe.windows.lengths), recipe.windows.positive_tiou)
     results.multiply_adds = multiply_adds(results.cost, work[scorer.first].classified, work[scorer.first].refined)
-    results.gate = _gate(outputs, recipe.candidates.threshold, scorer.truth, results.cost)
+    results.gate = _gate(outputs, recipe.candidates.threshold, scorer, results.cost)
     for name, method in results.methods.items():
         method.multiply_adds = multiply_adds(results.cost, work[name].classified, work[name].refined)
     if "oracle" in results.methods:
@@ -85,7 +85,7 @@ def add_costs(results: Results, scorer: Scorer, networks: LearnedNetworks) -> No
         shown.rows = {"Truth": truth, "Coarse": coarse, "Fine": fine}
 
 
-def _gate(outputs: Mapping[str, CascadeOutput], threshold: float, truth: Truth, counts: Cost) -> list[GatePoint]:
+def _gate(outputs: Mapping[str, CascadeOutput], threshold: float, scorer: Scorer, counts: Cost) -> list[GatePoint]:
     """Accuracy and cost at the recipe's watershed threshold and at those of the sweep."""
     levels = {threshold: {video: (own.candidates, own.detections or []) for video, own in outputs.items()}}
     for video, output in outputs.items():
@@ -95,9 +95,10 @@ def _gate(outputs: Mapping[str, CascadeOutput], threshold: float, truth: Truth, 
     for level, found in sorted(levels.items()):
         candidates = {video: pair[0] for video, pair in found.items()}
         count = sum(map(len, candidates.values()))
-        score = evaluate(as_segments({video: pair[1] for video, pair in found.items()}), truth, tiou=0.5)
+        detections = as_segments({video: pair[1] for video, pair in found.items()})
+        score = evaluate(detections, scorer.truth, protocol=scorer.protocol, tiou=0.5)
         spent = multiply_adds(counts, int(counts.measured.windows), count)
-        points.append(GatePoint(level, count, spent, recall_lost(candidates, truth), score.mAP[0]))
+        points.append(GatePoint(level, count, spent, recall_lost(candidates, scorer.truth), score.mAP[0]))
     return points
 
 

@@ -47,6 +47,7 @@ class CascadeSetup(Setup):
     recipe: Recipe
     method, reading, output, counted = CASCADE, VIDEO, CascadeOutput, False
     stages: tuple[str, ...] = STAGES
+    keeps_kit = True  # As the paper's rivals were scored.
 
     def __init__(self, recipe: Recipe, benchmarks: tuple[str, ...], built_in: str | None = None) -> None:
         self.recipe, self.benchmarks, self.built_in, self.device = recipe, benchmarks, built_in, recipe.device

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -16,9 +17,12 @@ from typer import Argument, Option
 from tadbench import harness
 from tadbench.datasets.benchmarks import BENCHMARKS
 from tadbench.datasets.errors import InputError
+from tadbench.datasets.formats.results import read_results
 from tadbench.harness.metrics.protocols import PROTOCOLS
 
-from . import console
+from . import console, scores
+from .printing import table
+from .progress import shown_progress
 
 MISTAKE, INCOMPLETE = 2, 3
 """The exit statuses for a user's mistake, and for work that is done but for some unreadable videos."""
@@ -33,12 +37,14 @@ app = typer.Typer(
 data_app = typer.Typer(help="Fetch labels, check a data set, or generate a sample.", no_args_is_help=True)
 app.add_typer(data_app, name="data")
 
-Truth = Annotated[Path, Option(help="A THUMOS14 annotation folder, an ActivityNet-style JSON, or a label CSV.")]
+Truth = Annotated[Path, Option(help="A benchmark's labels, a table, or a labelling tool's export.")]
 Subset = Annotated[str | None, Option(help="The labelled subset, if more than one holds these videos.")]
 Tiou = Annotated[str | None, Option(help="Thresholds, like 0.3,0.5 or 0.5:0.05:0.95. Default: the benchmark's.")]
-Classes = Annotated[Path | None, Option(help="What numeric labels mean: lines of 'id name'.")]
-Exclude = Annotated[Path | None, Option(help="Videos to leave out: a JSON list, or one id a line.")]
-Fps = Annotated[str | None, Option(metavar="N|FILE", help="One frame rate, or a file with each video's.")]
+Classes = Annotated[Path | None, Option(help="What numeric labels mean: lines of 'id name', or names from 0.")]
+Exclude = Annotated[Path | None, Option(help="Videos to leave out: a JSON list, a table, or one id a line.")]
+Fps = Annotated[
+    str | None, Option(metavar="N|FILE", help="For times in frames: one rate, or a file with each video's.")
+]
 Seed = Annotated[int, Option(help="The random seed.")]
 AsJson = Annotated[bool, Option("--json", help="Print only JSON.")]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A folder that `reproduce` wrote.")]
@@ -53,10 +59,6 @@ Benchmark = Annotated[str, Argument(help=f"One of {', '.join(BENCHMARKS)}.")]
 
 def _print_json(value: object) -> None:
     sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
-
-
-def _rates(fps: str | None) -> float | str | None:
-    return float(fps) if fps and re.fullmatch(r"-?[\d.]*\d", fps) and fps.count(".") < 2 else fps
 
 
 def _need_models(
@@ -88,7 +90,7 @@ def reproduce(
     _need_models()
     if not data and os.environ.get("RANK", "0") == "0":
         print("No --data was given, so this runs on a generated sample.", file=sys.stderr)
-    with console.progress() as progress:
+    with shown_progress() as progress:
         done = harness.reproduce(
             dataset,
             data,
@@ -133,7 +135,7 @@ def detect(
 ) -> None:
     """Find the actions in videos with a trained run."""
     _need_models()
-    with console.progress() as progress:
+    with shown_progress() as progress:
         found = harness.detect(
             run, videos, out, method=method, engine=engine, precision=precision, fps=fps, progress=progress
         )
@@ -149,39 +151,34 @@ def evaluate(
     detections: Annotated[Path, Argument(help="ActivityNet JSON, THUMOS14 text or CSV.")],
     truth: Truth,
     subset: Subset = None,
-    protocol: Annotated[str | None, Option(help="thumos14, activitynet, opentad, or all side by side.")] = None,
+    protocol: Annotated[str | None, Option(help="activitynet, opentad, thumos14, or all side by side.")] = None,
     tiou: Tiou = None,
+    task: Annotated[str | None, Option(help="For EPIC-KITCHENS-100: verb, noun or action. Default: all.")] = None,
+    metric: Annotated[str, Option(help="segment, or frame for Charades' per-frame mAP.")] = "segment",
     classes: Classes = None,
     exclude: Exclude = None,
     fps: Fps = None,
     bootstrap: Annotated[int, Option(help="Rounds of resampling videos, for 95% intervals.")] = 0,
     seed: Seed = 0,
-    diagnose: Annotated[bool, Option("--diagnose", help="Sort the errors by kind.")] = False,
+    diagnose: Annotated[bool, Option("--diagnose", help="Add DETAD's analyses of the errors.")] = False,
     per_class: Annotated[bool, Option("--per-class", help="Print each class's AP.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Score detections, exactly as the official kits do."""
-    labels = harness.read_truth(truth, _rates(fps))
-    names = sorted(PROTOCOLS, key=lambda name: name != labels.protocol) if protocol == "all" else [protocol]
-    each = [
-        harness.evaluate(
-            detections,
-            labels,
-            subset=subset,
-            protocol=name,
-            tiou=tiou,
-            classes=classes,
-            exclude=exclude,
-            bootstrap=bootstrap,
-            seed=seed,
-            diagnose=diagnose,
-        )
-        for name in names
-    ]
-    if as_json:
-        _print_json({scores.protocol: scores for scores in each} if protocol == "all" else each[0])
-    else:
-        console.detection(each, per_class)
+    """Score detections, exactly as the field's evaluators do."""
+    labels = harness.read_truth(truth, fps)
+    benchmark, is_all = BENCHMARKS[labels.benchmark], (protocol or "").lower() == "all"
+    protocols = sorted(PROTOCOLS, key=lambda name: name != benchmark.protocol) if is_all else [protocol]
+    tasks = [] if task else benchmark.tasks_of(labels)
+    source = read_results(detections) if (is_all or tasks) and metric == "segment" else detections
+    score = partial(harness.evaluate, source, labels, subset=subset, tiou=tiou, metric=metric, classes=classes)
+    score = partial(score, exclude=exclude, fps=fps, bootstrap=bootstrap, seed=seed, diagnose=diagnose)
+    by_task = {own: [score(task=own, protocol=name) for name in protocols] for own in tasks or [task]}
+    if not as_json:
+        for each in by_task.values():
+            scores.detection(each, per_class)
+        return
+    shown = {name: {own.protocol: own for own in each} if is_all else each[0] for name, each in by_task.items()}
+    _print_json(shown if tasks else shown[task])
 
 
 @app.command()
@@ -198,18 +195,18 @@ def recall(
     as_json: AsJson = False,
 ) -> None:
     """Score proposals: AR against AN, and recall against tIoU."""
-    scores = harness.recall(
+    recalled = harness.recall(
         proposals,
         truth,
         subset=subset,
         protocol=protocol,
         an=an,
         units=units,
-        fps=_rates(fps),
+        fps=fps,
         exclude=exclude,
         every_video=every_video,
     )
-    (_print_json if as_json else console.proposals)(scores)
+    (_print_json if as_json else scores.proposals)(recalled)
 
 
 def _named(argument: str) -> tuple[str | None, Path]:
@@ -227,8 +224,9 @@ def compare(
     truth: Truth,
     out: Annotated[Path, Option(help="The folder for report.html.")],
     subset: Subset = None,
-    protocol: Annotated[str | None, Option(help="thumos14, activitynet or opentad.")] = None,
+    protocol: Annotated[str | None, Option(help="activitynet, opentad or thumos14.")] = None,
     tiou: Tiou = None,
+    task: Annotated[str | None, Option(help="For EPIC-KITCHENS-100: verb, noun or, by default, action.")] = None,
     classes: Annotated[list[str] | None, Option(metavar="[NAME=]FILE", help="A class list, for all or one.")] = None,
     exclude: Exclude = None,
     fps: Fps = None,
@@ -245,24 +243,27 @@ def compare(
             raise InputError(f"{own[level]} and {path} have the same name. Give each its own, as NAME=FILE.")
         own[level] = path
     lists = dict(map(_named, classes or ()))
-    compared = harness.compare(
-        files,
-        truth,
-        out,
-        subset=subset,
-        protocol=protocol,
-        tiou=tiou,
-        classes=lists.get(None),
-        classes_of={name: path for name, path in lists.items() if name},
-        exclude=exclude,
-        fps=_rates(fps),
-        bootstrap=bootstrap,
-        seed=seed,
-    )
+    with shown_progress() as progress:
+        compared = harness.compare(
+            files,
+            truth,
+            out,
+            subset=subset,
+            protocol=protocol,
+            tiou=tiou,
+            task=task,
+            classes=lists.get(None),
+            classes_of={name: path for name, path in lists.items() if name},
+            exclude=exclude,
+            fps=fps,
+            bootstrap=bootstrap,
+            seed=seed,
+            progress=progress,
+        )
     if as_json:
         _print_json(compared)
     else:
-        console.comparison(compared)
+        scores.comparison(compared)
         print(f"Report: {out / 'report.html'}")
 
 
@@ -292,7 +293,7 @@ def profile(
 ) -> None:
     """Measure a run's frames per second, memory and multiply-adds."""
     _need_models()
-    with console.progress() as progress:
+    with shown_progress() as progress:
         measured = harness.profile(
             run, videos, method=method, engine=engine, precision=precision, fps=fps, repeats=repeats, progress=progress
         )
@@ -320,10 +321,10 @@ def fetch(
     from tadbench.datasets import fetch as fetching
 
     files = fetching.downloads(what)
-    with console.progress() as progress:
+    with shown_progress() as progress:
         fetching.fetch(files, out, server or fetching.SERVER, progress)
     sources = dict.fromkeys((f"github.com/{file.repository}", file.commit[:12], file.role) for file in files)
-    console.table([("From", "commit", "role"), *sources], 3)
+    table([("From", "commit", "role"), *sources], 3)
     print(f"{len(files)} files are in {out}. They belong to their authors; a mirror only holds a copy.")
 
 
@@ -339,7 +340,7 @@ def check(
 ) -> None:
     """List missing and unreadable videos, features that do not fit, and odd labels."""
     _need_models(["av", "joblib"])
-    with console.progress() as progress:
+    with shown_progress() as progress:
         checked = harness.check_data(
             dataset, data, recipe=recipe, settings=settings or (), exclude=exclude, decode=decode, progress=progress
         )
@@ -358,7 +359,7 @@ def sample(
     _need_models(["av"])
     from tadbench.datasets.synthetic.sample import generate
 
-    with console.progress() as progress:
+    with shown_progress() as progress:
         generate(dataset, out, seed=seed, scale=scale, progress=progress)
     print(f"A generated sample is in {out}.")
 

@@ -1,24 +1,25 @@
-"""Putting a result file into the labels' terms: their video ids, their classes, and one subset."""
+"""Putting a result file into the labels' terms: their video ids, their classes, their unit of time, and one subset."""
 
-import os
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
+from tadbench.datasets.benchmarks import BENCHMARKS
 from tadbench.datasets.errors import InputError, counted, some
-from tadbench.datasets.files import PathLike
-from tadbench.datasets.formats.results import SegmentsLike, describe, is_synthetic, read_segments
-from tadbench.datasets.formats.side_files import VideoList, read_video_list
-from tadbench.datasets.names import class_id, match_labels, match_videos, read_class_ids, unknown_labels
-from tadbench.datasets.segments import Segments, Vocabulary
+from tadbench.datasets.formats.class_lists import ClassesLike, read_class_list
+from tadbench.datasets.formats.results import SegmentsLike, read_results
+from tadbench.datasets.formats.side_files import Rates, VideoList, read_video_list
+from tadbench.datasets.names import match_videos
+from tadbench.datasets.segments import Ints, Segments, Vocabulary
 from tadbench.datasets.synthetic.marker import find_marker
 from tadbench.datasets.truth import Truth
 from tadbench.reports.scores import Finding
 
-ClassList: TypeAlias = PathLike | Mapping[int, str] | Mapping[str, str] | Sequence[str] | None
+from .arrays import inverse, near_pairs, ranking
+from .classes import listed_names, with_classes
+from .protocols import choose
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,48 @@ class Aligned:
     truth: Truth
     notes: list[Finding]
     synthetic: bool = False
+    frames: Segments | None = None
+    """The results as they were given, if that was in frames."""
+    retrieved: Segments | None = None
+    """The table for Recall@kx, if the file has one for that."""
 
     @property
     def subset(self) -> str:
         """The name of the subset."""
         return ", ".join(self.truth.subsets)
+
+    @cached_property
+    def pairs(self) -> tuple[Ints, Ints]:
+        """The rows of detections and of instances that may match. Protocols that leave the ends alone share them."""
+        return near_pairs(self.found, self.truth.instances, by_class=True)
+
+    @cached_property
+    def ranked(self) -> tuple[Ints, Ints]:
+        """The rows by class and by falling score, the later row first on a tie; and each row's place in that order."""
+        order = ranking(self.found.label, self.found.score, np.arange(len(self.found))[::-1])
+        return order, inverse(order)
+
+
+def for_task(truth: Truth, task: str | None) -> Truth:
+    """The labels with the classes of one task, where they have several. The default is their own."""
+    benchmark = BENCHMARKS[truth.benchmark]
+    if not (tasks := benchmark.tasks_of(truth)):
+        if task:
+            raise InputError(
+                f"--task {task}: {truth.source} has one set of classes, and no tasks. Leave the option out."
+            )
+        return truth
+    class_of = choose("task", task := task or tasks[-1], benchmark.tasks)
+    return replace(truth.renamed({name: class_of(name) for name in truth.classes}), task=task.lower())
+
+
+def refuse_idle_rates(fps: Rates, in_frames: bool) -> None:
+    """Frame rates that nothing needs mean that some file's frames would be taken for seconds."""
+    if fps is not None and not in_frames:
+        raise InputError(
+            "--fps has no use here, as all times are read as seconds. If a table holds frames, head its columns "
+            "start_frame and end_frame; else leave the option out."
+        )
 
 
 def align(
@@ -41,18 +79,23 @@ def align(
     truth: Truth,
     *,
     subset: str | None = None,
-    classes: ClassList = None,
+    classes: ClassesLike = None,
     exclude: VideoList = None,
     labelled: bool = True,
     ignore_unknown: bool = False,
+    name_numbers: bool = True,
 ) -> Aligned:
-    """Read results and match their names to the labels'. Excluded videos leave both sides."""
-    found, name = read_segments(source, labelled=labelled), describe(source)
+    """Read results and match their names to the labels'. Excluded videos leave both sides.
+
+    With `name_numbers`, classes that the labels know only by number take their names from `classes`.
+    """
+    file = read_results(source, labelled=labelled)
+    found, name = file.found, file.name
     if not len(truth.instances):
-        raise InputError(f"{truth.source} holds no labelled action. Check --truth.")
-    notes: list[Finding] = []
+        raise InputError(" ".join([f"{truth.source} holds no labelled action. Check --truth.", *truth.notes]))
+    notes = [Finding("labels_as_read", note) for note in truth.notes]
     unscored = not labelled and np.array_equal(found.score, -np.arange(len(found)))
-    videos = match_videos(found.videos, truth.spans.videos)
+    videos = match_videos(found.videos, truth.spans.videos, by_name=True)
     chosen = truth.subset(subset) if subset else truth.subset_holding(videos)
     if len(found) and set(videos).isdisjoint(chosen.videos if subset else truth.videos):
         raise InputError(
@@ -60,13 +103,15 @@ def align(
             f"{some(videos, 2)} against {some(chosen.videos, 2)}. Check --truth and --subset."
         )
     if renamed := [old for old, new in zip(found.videos, videos, strict=True) if old != new]:
-        message = f"{counted(len(renamed), 'video id')} matched with or without 'v_' or a suffix ({some(renamed, 1)})."
+        message = (
+            f"{counted(len(renamed), 'video id')} matched but for 'v_', a folder or a suffix ({some(renamed, 1)})."
+        )
         notes.append(Finding("video_ids_matched", message, len(renamed)))
     vocabulary = Vocabulary()
     vocabulary.encode(truth.spans.videos)
     codes = vocabulary.encode(videos)
     found = replace(found, video=codes[found.video], videos=vocabulary.names)
-    if excluded := match_videos(read_video_list(exclude), found.videos):
+    if excluded := match_videos(listed_videos := read_video_list(exclude, found.videos), found.videos, by_name=True):
         known = set(found.videos)
         dropped = len(set(excluded) & set(chosen.videos))
         found, chosen = found[~found.in_videos(excluded)], chosen.without(excluded)
@@ -79,32 +124,21 @@ def align(
         )
     if len(found) > 1 and unscored:
         notes.append(Finding("no_scores", "There is no score column, so the rows rank in their order.", len(found)))
+    frames = found if file.in_frames else None
+    if file.in_frames:
+        rate = chosen.rates_of(found)
+        found = replace(found, start=found.start / rate, end=found.end / rate)
     if labelled:
-        found = _with_classes(found, name, truth, classes, ignore_unknown, notes)
-    return Aligned(found, chosen, notes, is_synthetic(source) or find_marker([Path(truth.source)]) is not None)
-
-
-def _with_classes(
-    found: Segments, name: str, truth: Truth, classes: ClassList, ignore_unknown: bool, notes: list[Finding]
-) -> Segments:
-    if isinstance(classes, str | os.PathLike):
-        given = read_class_ids(Path(classes))
-    else:
-        pairs = classes.items() if isinstance(classes, Mapping) else enumerate(classes or ())
-        given = {str(number): label for number, label in pairs}
-    matched = match_labels(found.labels, truth.classes, truth.class_ids, given)
-    counts = np.bincount(found.label, minlength=len(found.labels))
-    lost = [code for code, label in enumerate(matched) if label is None and counts[code]]
-    unknown = [given.get(class_id(found.labels[code]) or "", found.labels[code]) for code in lost]
-    # A strange id means another numbering, under which the known ids would be misread too.
-    if unknown and (not ignore_unknown or any(map(class_id, unknown)) or counts[lost].sum() == len(found)):
-        raise unknown_labels(name, unknown, truth.classes)
-    code_of = {label: code for code, label in enumerate(truth.classes)}
-    codes = np.array([-1 if label is None else code_of[label] for label in matched], int)
-    found = replace(found, label=codes[found.label], labels=truth.classes)
-    if not unknown:
-        return found
-    rows = int(counts[lost].sum())
-    message = f"{counted(rows, 'detection')} with a label that the data set lacks ({some(unknown)}): ignored."
-    notes.append(Finding("unknown_labels", message, rows))
-    return found[found.label >= 0]
+        if class_of := BENCHMARKS[truth.benchmark].tasks.get(truth.task):
+            found = replace(found, labels=tuple(map(class_of, found.labels)))
+        listed = read_class_list(classes, truth.classes)
+        found, ignored = with_classes(found, name, chosen, listed, ignore_unknown)
+        names = listed_names(truth, listed) if name_numbers else {}
+        found = replace(found, labels=tuple(names.get(own, own) for own in found.labels))
+        chosen, notes = replace(chosen, spans=replace(chosen.spans, labels=found.labels)), notes + ignored
+    retrieved = None
+    if labelled and file.retrieved is not None:
+        retrieved = align(file.retrieved, truth, subset=subset, classes=classes, exclude=listed_videos).found
+        retrieved = replace(retrieved[retrieved.label < len(truth.classes)], labels=found.labels)
+    synthetic = file.synthetic or find_marker([Path(truth.source)]) is not None
+    return Aligned(found, chosen, notes, synthetic, frames, retrieved)

@@ -1,5 +1,7 @@
 """The three array routines that all scoring rests on: ranking, pairing and greedy matching."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tadbench.datasets.errors import InputError
@@ -18,16 +20,28 @@ def stable_order(keys: Ints) -> Ints:
 
 
 def ranking(group: Ints, value: Floats, ties: Ints) -> Ints:
-    """The rows by group and then by falling value. Equal values keep their order in the permutation `ties`."""
-    value = value[ties]
-    order: Ints = np.argsort(-value)
-    ranked = value[order]
-    if not (changes := ranked[1:] != ranked[:-1]).all():
-        level = np.empty(len(value), np.int64)
-        level[order] = np.concatenate([[0], np.cumsum(changes)])
-        order = stable_order(level)
-    order = ties[order]
-    return order[stable_order(group[order])]
+    """The rows by group and then by falling value. Equal values keep their order in the permutation `ties`.
+
+    One sort of integers that pack the group, the value's leading bits and the row leaves only near-ties to put right.
+    """
+    if not len(ties):
+        return ties
+    value = 0.0 - value[ties]
+    bits = value.view(np.int64)
+    level = (bits ^ (bits >> 63 & np.iinfo(np.int64).max)) >> 1  # Integers in the order of the floats.
+    level -= level.min()
+    row_bits = len(ties).bit_length()
+    room = 63 - row_bits - int(group.max()).bit_length()
+    level >>= max(int(level.max()).bit_length() - room, 0)
+    packed = (group[ties].astype(np.int64, copy=False) << room | level) << row_bits | np.arange(len(ties))
+    packed.sort()
+    order, key = packed & ((1 << row_bits) - 1), packed >> row_bits
+    near = np.flatnonzero(key[1:] == key[:-1])
+    if len(wrong := near[value[order[near]] > value[order[near + 1]]]):
+        places = np.union1d(near, near + 1)
+        places = places[np.isin(key[places], key[wrong])]
+        order[places] = order[places][np.lexsort((value[order[places]], key[places]))]
+    return ties[order]
 
 
 def inverse(order: Ints) -> Ints:
@@ -40,33 +54,76 @@ def inverse(order: Ints) -> Ints:
 def near_pairs(found: Segments, truth: Segments, *, by_class: bool) -> tuple[Ints, Ints]:
     """Rows of `found` and of `truth`, in one video and if asked one class, that include every pair that overlaps.
 
-    A segment of no or negative length is paired with its whole group, since some protocols let such a pair match.
+    They also include the pairs whose lengths add up to 0, since some protocols take a tIoU of 0/0 for a match.
     """
-    if not len(truth):
-        return np.empty(0, int), np.empty(0, int)
-    low, high = min(truth.start.min(), truth.end.min()), max(truth.start.max(), truth.end.max())
-    last_tick = (1 << 20) - 1
+    groups = [(own.video * len(truth.labels) + own.label if by_class else own.video) << 31 for own in (found, truth)]
+    is_odd = [own.end <= own.start for own in (found, truth)]
+    spans = [
+        (group | _ticks(own.start), group | _ticks(own.end)) for group, own in zip(groups, (found, truth), strict=True)
+    ]
+    rows, targets = _meeting(*spans[0], *spans[1], np.flatnonzero(~is_odd[1]))
+    if not (is_odd[0].any() or is_odd[1].any()):
+        return rows, targets
+    pairs = [(rows[~is_odd[0][rows]], targets[~is_odd[0][rows]])]
+    lengths = [group | _ticks(abs(own.end - own.start)) for group, own in zip(groups, (found, truth), strict=True)]
+    for chosen, among in ((is_odd[0], np.ones(len(truth), bool)), (~is_odd[0], is_odd[1])):
+        length = lengths[0][chosen]
+        rows, targets = _meeting(length, length, lengths[1], lengths[1], np.flatnonzero(among))
+        pairs.append((np.flatnonzero(chosen)[rows], targets))
+    return _joined(pairs)
 
-    def keys(segments: Segments) -> tuple[Ints, Ints]:
-        """Group and time in one sortable integer. Coarse ticks keep the order of times, which is all that is needed."""
-        group = (segments.video * len(truth.labels) + segments.label if by_class else segments.video) << 20
-        start, end = (
-            ((np.clip(times, low, high) - low) * (last_tick / max(high - low, 1e-9))).astype(np.int64)
-            for times in (segments.start, segments.end)
-        )
-        odd = segments.end <= segments.start
-        start[odd], end[odd] = 0, last_tick
-        return group + start, group + end
 
-    starts, ends = keys(truth)
-    order = np.argsort(starts, kind="stable")
-    found_starts, found_ends = keys(found)
-    first = np.searchsorted(np.maximum.accumulate(ends[order]), found_starts)
-    counts = np.maximum(np.searchsorted(starts[order], found_ends, "right") - first, 0)
-    if (total := counts.sum()) > MAX_PAIRS:
-        raise InputError(f"{total:,} pairs of segments overlap; the limit is {MAX_PAIRS:,}. Keep fewer rows a video.")
-    rows = np.repeat(np.arange(len(found)), counts)
-    return rows, order[np.arange(total) + (first - np.cumsum(counts) + counts)[rows]]
+def _ticks(times: Floats) -> Ints:
+    """Integers of 31 bits that keep the order of times, which is all that is needed of them."""
+    return np.clip(times, 0, 1e38).astype(np.float32).view(np.int32) & 0x7FFFFFFF
+
+
+def _meeting(starts: Ints, ends: Ints, true_starts: Ints, true_ends: Ints, targets: Ints) -> tuple[Ints, Ints]:
+    """Each range with the `targets` that it may meet: from the first that reaches it to the last that starts in time.
+
+    All that lie under one long target would fall between those two, so long ones are searched in later rounds.
+    """
+    targets, pairs, total, most = targets[np.argsort(true_starts[targets], kind="stable")], [], 0, 16
+    while len(targets):
+        is_long = np.searchsorted(true_starts[targets], true_ends[targets]) - np.arange(len(targets)) > most
+        short, targets, most = targets[~is_long], targets[is_long], 4 * most
+        opening = np.append(true_starts[short], np.iinfo(np.int64).max)
+        first = np.searchsorted(np.maximum.accumulate(true_ends[short]), starts)
+        rows = np.flatnonzero(opening[first] <= ends)
+        counts = np.searchsorted(opening, ends[rows], "right") - first[rows]
+        if (total := total + counts.sum()) > MAX_PAIRS:
+            raise InputError(
+                f"{total:,} pairs of segments overlap; the limit is {MAX_PAIRS:,}. Keep fewer rows a video."
+            )
+        places = np.repeat(first[rows] - np.cumsum(counts) + counts, counts)
+        places += np.arange(len(places))
+        pairs.append((np.repeat(rows, counts), short[places]))
+    return _joined(pairs)
+
+
+def _joined(pairs: Sequence[tuple[Ints, Ints]]) -> tuple[Ints, Ints]:
+    if len(pairs) == 1:
+        return pairs[0]
+    rows, targets = (np.concatenate([np.empty(0, int), *(pair[side] for pair in pairs)]) for side in (0, 1))
+    return rows, targets
+
+
+def least_passing(values: Ints, targets: Ints, tiou: Floats, thresholds: Sequence[float], size: int, none: int) -> Ints:
+    """For each threshold and each of `size` targets, the least value among its pairs that reach the threshold."""
+    levels = np.unique(thresholds)
+    least = np.full((len(levels) + 1) * size, none)
+    np.minimum.at(least, np.searchsorted(levels, tiou, "right") * size + targets, values)
+    return np.minimum.accumulate(least.reshape(-1, size)[::-1])[::-1][1 + np.searchsorted(levels, thresholds)]
+
+
+def best_fits(found: Segments, instances: Segments) -> tuple[Segments, Ints, Ints]:
+    """The top-scored results, as many as there are instances, and their pairs with a tIoU of 0.5 or more."""
+    if len(found) > len(instances):
+        floor = np.partition(found.score, -len(instances))[-len(instances)]
+        found = found[np.flatnonzero(found.score >= floor)[: 4 * len(instances)]]
+    rows, targets = near_pairs(found, instances, by_class=False)
+    fits = paired_tiou(found, instances, rows, targets, hull=True) >= 0.5
+    return found, rows[fits], targets[fits]
 
 
 def paired_tiou(

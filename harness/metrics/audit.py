@@ -7,11 +7,11 @@ import numpy as np
 
 from tadbench.datasets.benchmarks import BENCHMARKS
 from tadbench.datasets.errors import counted, some
-from tadbench.datasets.segments import Flags, Ints, Segments
+from tadbench.datasets.segments import Flags, Ints
 from tadbench.reports.scores import Finding
 
 from .alignment import Aligned
-from .arrays import near_pairs, paired_tiou
+from .arrays import best_fits
 from .matching import Matching
 
 
@@ -50,24 +50,19 @@ def _labels(aligned: Aligned) -> Iterator[Finding]:
     duration = np.array([truth.durations.get(video, np.inf) for video in instances.videos])[instances.video]
     text = "starting after the video's end. No detector can find those, and they count as missed."
     yield from _finding("labels_past_end", instances.start >= duration, "instance", text)
+    text = "running past the end of its video. The label stands as it is, so a detection may need to run on too."
+    outlasting = (instances.start < duration) & (instances.end > duration + 0.05)
+    yield from _finding("labels_outlast_video", outlasting, "instance", text)
     yield from _finding("empty_labels", instances.end <= instances.start, "instance", "of zero or negative length.")
     if bad := BENCHMARKS[truth.benchmark].known_bad(truth):
         text = f"with known bad labels ({some(bad)}): kept, as in the official kit. Many papers leave them out."
         yield from _finding("known_bad_videos", len(bad), "video", text)
+    if truth.in_frames and not truth.nominal_rate:
+        rates = some(sorted({f"{truth.rates[video]:.5g}" for video in truth.videos if video in truth.rates}))
+        yield Finding("labels_in_frames", f"The labels are frames, read at {rates} fps.")
     if truth.nominal_rate:
         text = f"The labels are frames, read at a nominal {truth.nominal_rate} fps where no video was found. See --fps."
         yield Finding("nominal_fps", text)
-
-
-def _best_fits(aligned: Aligned) -> tuple[Segments, Ints, Ints]:
-    """The top-scored results, as many as there are instances, and their pairs with a tIoU of 0.5 or more."""
-    found, instances = aligned.found, aligned.truth.instances
-    if len(found) > len(instances):
-        floor = np.partition(found.score, -len(instances))[-len(instances)]
-        found = found[np.flatnonzero(found.score >= floor)[: 4 * len(instances)]]
-    rows, targets = near_pairs(found, instances, by_class=False)
-    fits = paired_tiou(found, instances, rows, targets, hull=True) >= 0.5
-    return found, rows[fits], targets[fits]
 
 
 def _units(aligned: Aligned) -> Iterator[Finding]:
@@ -79,7 +74,7 @@ def _units(aligned: Aligned) -> Iterator[Finding]:
     both = (reach > 0) & (horizon > 0)
     ratio = float(np.median(reach[both] / horizon[both])) if both.any() else 1.0
     if ratio > 8:
-        top, rows, _ = _best_fits(aligned)
+        top, rows, _ = best_fits(found, instances)
         if len(np.unique(rows)) < 0.1 * len(top):
             unit = "milliseconds" if ratio > 400 else "frames"
             text = f"The times run about {ratio:.0f} times as far as the labels: they look like {unit}, not seconds."
@@ -119,7 +114,7 @@ def audit_detections(matching: Matching) -> list[Finding]:
 
 def _class_map(aligned: Aligned) -> Iterator[Finding]:
     """Classes whose well-placed detections nearly all lie on some other class."""
-    top, rows, targets = _best_fits(aligned)
+    top, rows, targets = best_fits(aligned.found, aligned.truth.instances)
     said, true = top.label[rows], aligned.truth.instances.label[targets]
     right = np.isin(rows, rows[said == true])
     fitting, wrong = np.bincount(said), np.bincount(said[~right], minlength=said.max(initial=-1) + 1)

@@ -10,7 +10,7 @@ from tadbench.datasets.segments import Flags, Floats, Ints
 
 from .alignment import Aligned
 from .arrays import greedy_matching, inverse, near_pairs, paired_tiou, ranking, stable_order
-from .protocols import Protocol, distinct_instances
+from .protocols import Protocol, are_distinct
 
 
 class Hits(NamedTuple):
@@ -29,23 +29,25 @@ class Matching:
     def __init__(self, aligned: Aligned, protocol: Protocol, thresholds: list[float]) -> None:
         self.aligned, self.protocol, self.thresholds = aligned, protocol, thresholds
         found, instances = aligned.found, aligned.truth.instances
-        if protocol.orders_ends:
+        if protocol.orders_ends and any((own.end < own.start).any() for own in (found, instances)):
             found, instances = found.ordered(), instances.ordered()
-        self.found, self.instances = found, distinct_instances(instances) if protocol.lenient else instances
+            rows, targets = near_pairs(found, instances, by_class=True)
+        else:
+            rows, targets = aligned.pairs
+        self.kept = are_distinct(instances) if protocol.lenient else np.ones(len(instances), bool)
+        self.found, self.instances = found, instances[self.kept]
         if not len(self.instances):
             raise InputError(
                 f"{aligned.truth.source} has no action with a length above 0, which {protocol.name} needs."
             )
         classes = len(instances.labels)
         self.totals = np.bincount(self.instances.label, minlength=classes)
-        if protocol.later_wins_ties:
-            ties: Ints = np.arange(len(found))[::-1]
-        else:
-            ties = stable_order(inverse(np.argsort(np.array(found.videos)))[found.video])
-        self.order = ranking(found.label, found.score, ties)
-        self.place = inverse(self.order)
+        self.order, self.place = aligned.ranked if protocol.later_wins_ties else self._ranked_by_video()
         self.class_starts = np.concatenate([[0], np.cumsum(np.bincount(found.label, minlength=classes))])
-        self.pair_places, self.pair_instances, self.pair_tiou = self._pairs_by_priority()
+        if not self.kept.all():
+            stays = self.kept[targets]
+            rows, targets = rows[stays], np.searchsorted(np.flatnonzero(self.kept), targets[stays])
+        self.pair_places, self.pair_instances, self.pair_tiou = self._by_priority(rows, targets)
         self.hits = [self._match(threshold) for threshold in thresholds]
 
     def tiou(self, rows: Ints, targets: Ints) -> Floats:
@@ -57,9 +59,18 @@ class Matching:
         """Which overlaps are enough for a match."""
         return tiou > threshold if self.protocol.strict else tiou >= threshold
 
-    def _pairs_by_priority(self) -> tuple[Ints, Ints, Floats]:
+    def _ranked_by_video(self) -> tuple[Ints, Ints]:
+        """The ranking in which equal scores go by their videos' names, and then by row."""
+        found, score = self.found, self.found.score[self.aligned.ranked[0]]
+        if (score[1:] != score[:-1]).all():
+            return self.aligned.ranked
+        order = ranking(
+            found.label, found.score, stable_order(inverse(np.argsort(np.array(found.videos)))[found.video])
+        )
+        return order, inverse(order)
+
+    def _by_priority(self, rows: Ints, targets: Ints) -> tuple[Ints, Ints, Floats]:
         """The pairs that may match, in the order in which the protocol's loops would try them."""
-        rows, targets = near_pairs(self.found, self.instances, by_class=True)
         tiou = self.tiou(rows, targets)
         enough = np.flatnonzero(tiou >= min(self.thresholds))
         places, targets, tiou = self.place[rows[enough]], targets[enough], tiou[enough]
@@ -95,21 +106,43 @@ class Matching:
         """The class of each place."""
         return np.searchsorted(self.class_starts, places, "right") - 1
 
-    def precisions(self, hits: Ints, skipped: Ints) -> tuple[Ints, Floats]:
-        """Each hit's class and the precision at it, given the ascending places of the hits and of skipped rows."""
+    def precisions(
+        self,
+        hits: Ints,
+        skipped: Ints,
+        *,
+        interpolated: bool | None = None,
+        n: float | None = None,
+        totals: Ints | None = None,
+    ) -> tuple[Ints, Floats]:
+        """Each hit's class and the precision at it, given the ascending places of the hits and of skipped rows.
+
+        With `n`, it is DETAD's normalised precision: as if each class had n instances, and not its `totals`.
+        """
         label = self.labels_at(hits)
         start = self.class_starts[label]
         true = np.arange(1, len(hits) + 1) - np.searchsorted(hits, start)
-        precision = true / (hits - start + 1 - (np.searchsorted(skipped, hits) - np.searchsorted(skipped, start)))
-        if self.protocol.interpolated:
+        false = hits - start + 1 - (np.searchsorted(skipped, hits) - np.searchsorted(skipped, start)) - true
+        weight = true if n is None else true / (self.totals if totals is None else totals)[label] * n
+        precision = weight / (weight + false)
+        if self.protocol.interpolated if interpolated is None else interpolated:
             # Complex numbers compare by their real part first, so this running maximum starts anew in each class.
             precision = np.maximum.accumulate((-label + 1j * precision)[::-1])[::-1].imag
         return label, precision
 
-    def average_precision(self, hits: Ints, skipped: Ints) -> Floats:
+    def average_precision(
+        self,
+        hits: Ints,
+        skipped: Ints,
+        *,
+        interpolated: bool | None = None,
+        n: float | None = None,
+        totals: Ints | None = None,
+    ) -> Floats:
         """The AP of each class that has an instance."""
-        label, precision = self.precisions(hits, skipped)
-        return np.bincount(label, precision, len(self.totals))[self.totals > 0] / self.totals[self.totals > 0]
+        totals = self.totals if totals is None else totals
+        label, precision = self.precisions(hits, skipped, interpolated=interpolated, n=n, totals=totals)
+        return np.bincount(label, precision, len(totals))[totals > 0] / totals[totals > 0]
 
     @cached_property
     def table(self) -> Floats:

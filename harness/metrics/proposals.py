@@ -4,17 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from tadbench.datasets.benchmarks import BENCHMARKS
 from tadbench.datasets.benchmarks.labels import TruthLike, read_truth
-from tadbench.datasets.errors import InputError, some
-from tadbench.datasets.formats.results import SegmentsLike
+from tadbench.datasets.errors import InputError
+from tadbench.datasets.formats.results import SegmentsLike, read_results
 from tadbench.datasets.formats.side_files import Rates, VideoList
 from tadbench.datasets.segments import Floats, Ints, Segments
-from tadbench.datasets.truth import Truth
 from tadbench.reports.scores import RecallAtAN, RecallScores
 
-from .alignment import Aligned, align
-from .arrays import inverse, near_pairs, paired_tiou, ranking
+from .alignment import Aligned, align, refuse_idle_rates
+from .arrays import inverse, least_passing, near_pairs, paired_tiou, ranking
 from .audit import audit_segments
 from .protocols import ACTIVITYNET_THRESHOLDS, choose
 
@@ -50,12 +48,11 @@ def recall(
     in_frames = choose("unit", units, {"seconds": False, "frames": True})
     if an < 1:
         raise InputError(f"--an {an}: give 1 or more.")
-    aligned = align(proposals, read_truth(truth, fps), subset=subset, exclude=exclude, labelled=False)
-    given = aligned.found
-    if in_frames:
-        rate = _rates(aligned.truth, given)
-        aligned = replace(aligned, found=replace(given, start=given.start / rate, end=given.end / rate))
-    thresholds, numbers, recalls, at_an = score(aligned, an, given if in_frames else None, every_video)
+    labels, file = read_truth(truth, fps), read_results(proposals, labelled=False)
+    file = replace(file, in_frames=in_frames or file.in_frames)
+    refuse_idle_rates(fps, labels.in_frames or file.in_frames or score is _turn)
+    aligned = align(file, labels, subset=subset, exclude=exclude, labelled=False)
+    thresholds, numbers, recalls, at_an = score(aligned, an, every_video)
     average = recalls.mean(axis=0)
     area = float(np.sum(np.diff(numbers) * (average[1:] + average[:-1]) / 2) / numbers[-1]) if numbers[-1] else 0.0
     marks = [mark for mark in sorted({1, 5, 10, 50, 100, 200, 500, 1000, an}) if numbers[0] - 1e-6 <= mark]
@@ -74,15 +71,6 @@ def recall(
     )
 
 
-def _rates(truth: Truth, segments: Segments) -> Floats:
-    """Each row's frame rate. Videos outside the labels match nothing, so any rate will do for them."""
-    rates = BENCHMARKS[truth.benchmark].known_rates(truth)
-    used = {segments.videos[code] for code in np.flatnonzero(np.bincount(segments.video)).tolist()}
-    if missing := sorted(used.intersection(truth.videos) - rates.keys()):
-        raise InputError(f"The frame rate of {some(missing, 3)} is not known. Pass --fps N, or a file of video,fps.")
-    return np.array([rates.get(video, 30.0) for video in segments.videos])[segments.video]
-
-
 def _recall(found: Segments, targets: Segments, thresholds: list[float], budgets: Ints) -> Floats:
     """The (thresholds, B) recall when video v may use its best `budgets[v, b]` proposals."""
     counts = np.bincount(found.video, minlength=len(found.videos))
@@ -91,11 +79,7 @@ def _recall(found: Segments, targets: Segments, thresholds: list[float], budgets
     usable = np.flatnonzero(rank < budgets.max(axis=1)[found.video])
     found, rank = found[usable], rank[usable]
     rows, hit = near_pairs(found, targets, by_class=False)
-    levels = np.unique(thresholds)
-    passed = np.searchsorted(levels, paired_tiou(found, targets, rows, hit), "right")
-    best = np.full((len(levels) + 1) * len(targets), np.iinfo(np.int64).max)
-    np.minimum.at(best, passed * len(targets) + hit, rank[rows])
-    best = np.minimum.accumulate(best.reshape(-1, len(targets))[::-1])[::-1][1 + np.searchsorted(levels, thresholds)]
+    best = least_passing(rank[rows], hit, paired_tiou(found, targets, rows, hit), thresholds, len(targets), 1 << 62)
     allowed = budgets[targets.video]
     return np.array([np.count_nonzero(own[:, None] < allowed, axis=0) for own in best]) / len(targets)
 
@@ -103,7 +87,7 @@ def _recall(found: Segments, targets: Segments, thresholds: list[float], budgets
 Curves = tuple[list[float], Floats, Floats, RecallAtAN]
 
 
-def _activitynet(aligned: Aligned, an: int, frames: Segments | None, every_video: bool) -> Curves:
+def _activitynet(aligned: Aligned, an: int, every_video: bool) -> Curves:
     found, targets = aligned.found, aligned.truth.instances
     labelled = np.bincount(targets.video, minlength=len(found.videos)) > 0
     videos, counts = int(labelled.sum()), np.bincount(found.video, minlength=len(found.videos))
@@ -116,12 +100,12 @@ def _activitynet(aligned: Aligned, an: int, frames: Segments | None, every_video
     return thresholds, shares * (total / videos), recalls, RecallAtAN(an, thresholds, recalls[:, -1].tolist())
 
 
-def _turn(aligned: Aligned, an: int, frames: Segments | None, every_video: bool) -> Curves:
+def _turn(aligned: Aligned, an: int, every_video: bool) -> Curves:
     """Whole frames with both ends included, Ambiguous spans as targets, and only the videos that have proposals."""
-    truth = aligned.truth
+    truth, frames = aligned.truth, aligned.frames
 
     def in_frames(segments: Segments) -> Floats:
-        return np.round(segments.spans * _rates(truth, segments)[:, None])
+        return np.round(segments.spans * truth.rates_of(segments)[:, None])
 
     def inclusive(segments: Segments, spans: Floats) -> Segments:
         return replace(segments, start=spans[:, 0], end=spans[:, 1] + 1)

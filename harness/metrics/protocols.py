@@ -1,14 +1,15 @@
 """The scoring protocols, as small frozen values. One engine serves them all (docs/protocols.md)."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from tadbench.datasets.errors import InputError
-from tadbench.datasets.segments import Segments
+from tadbench.datasets.segments import Flags, Segments
+
+from .arrays import near_pairs
 
 T = TypeVar("T")
 Thresholds: TypeAlias = str | float | Iterable[float] | None
@@ -81,12 +82,12 @@ def parse_thresholds(tiou: Thresholds, usual: Iterable[float] = ()) -> list[floa
     return list(dict.fromkeys(values))
 
 
-def distinct_instances(instances: Segments) -> Segments:
+def are_distinct(instances: Segments) -> Flags:
     """OpenTAD's cleaning: no instance without length, and none within 1 ms at both ends of an earlier one."""
-    earlier: defaultdict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
-    kept = []
-    for row, (video, start, end, label, _) in enumerate(instances.rows()):
-        if end > start and not any(abs(start - a) <= 1e-3 and abs(end - b) <= 1e-3 for a, b in earlier[video, label]):
-            earlier[video, label].append((start, end))
-            kept.append(row)
-    return instances[np.array(kept, int)]
+    start, end, kept = instances.start, instances.end, instances.end > instances.start
+    starts = replace(instances, start=start, end=start + 2e-3)
+    later, earlier = near_pairs(starts, starts, by_class=True)
+    alike = (earlier < later) & (abs(start[later] - start[earlier]) <= 1e-3) & (abs(end[later] - end[earlier]) <= 1e-3)
+    for row, other in sorted(zip(later[alike].tolist(), earlier[alike].tolist(), strict=True)):
+        kept[row] &= not kept[other]
+    return kept

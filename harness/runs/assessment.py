@@ -10,7 +10,7 @@ from tadbench.baselines.recipes import flat
 from tadbench.baselines.training.devices import choose_device
 from tadbench.datasets.benchmarks import BENCHMARKS
 from tadbench.datasets.files import write
-from tadbench.datasets.formats.results import as_json
+from tadbench.datasets.formats.writing import as_json
 from tadbench.datasets.segments import Segments
 from tadbench.harness.metrics.proposals import recall
 from tadbench.harness.metrics.scoring import evaluate
@@ -33,6 +33,7 @@ class Scorer:
     def __init__(self, plan: Plan, benchmark: str, answers: Mapping[str, Mapping[str, Answer[Any]]]) -> None:
         self.plan, self.benchmark, self.data, self.first = plan, benchmark, plan.data[benchmark], next(iter(answers))
         videos, truth = self.data.test_videos, self.data.truth
+        self.protocol = BENCHMARKS[benchmark].official_protocol if plan.setup.keeps_kit else None
         self.answers = {name: {video: own[video] for video in videos} for name, own in answers.items()}
         self.outputs = {name: {video: a.output for video, a in own.items()} for name, own in self.answers.items()}
         self.unreadable = {v: a.unreadable for own in self.answers.values() for v, a in own.items() if a.unreadable}
@@ -63,7 +64,7 @@ class Scorer:
         """mAP; if `detailed`, with intervals and the diagnosis."""
         if found is None:
             return None
-        scores = evaluate(found, self.truth, bootstrap=1000 * detailed, diagnose=detailed)
+        scores = evaluate(found, self.truth, protocol=self.protocol, bootstrap=1000 * detailed, diagnose=detailed)
         scores.synthetic = self.plan.synthetic
         return scores
 
@@ -78,7 +79,7 @@ class Scorer:
         """Each fold's own mAP at tIoU 0.5, where there are several."""
         parts = {fold.name: self.truth.only(fold.test) for fold in self.data.folds if fold.name}
         return {
-            name: evaluate(found[found.in_videos(part.videos)], part, tiou=0.5).mAP[0]
+            name: evaluate(found[found.in_videos(part.videos)], part, protocol=self.protocol, tiou=0.5).mAP[0]
             for name, part in parts.items()
             if len(part.instances)
         }

@@ -14,7 +14,7 @@ from tadbench.baselines.method import Output
 from tadbench.datasets.errors import InputError, some
 from tadbench.datasets.files import SCRATCH_NAME, PathLike, digest, read_json, remove, write
 from tadbench.datasets.folds import fold_folder
-from tadbench.datasets.formats.results import JSON_OPENINGS
+from tadbench.datasets.formats.writing import JSON_OPENINGS
 from tadbench.datasets.ownership import is_replaceable, opens_with, refusal
 from tadbench.datasets.video.features import Layout
 from tadbench.reports.render.page import report_folder
@@ -187,3 +187,10 @@ def refuse_run_file(path: Path) -> None:
     """Refuse an `--out` that names one of a run's own files."""
     if path.name in (*RESULT_FILES, "run.json", "excluded.txt") and Run(path.parent).exists():
         raise InputError(f"--out {path} would overwrite a file of the run. Name another.")
+
+
+def check_report_folder(folder: Path) -> None:
+    """Refuse a folder whose report is a run's own, or somebody else's."""
+    if Run(folder).exists():
+        raise InputError(f"--out {folder} is a run folder with a report of its own. Name another folder.")
+    report_folder(folder).check({"report.html": b""})

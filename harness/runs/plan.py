@@ -125,13 +125,16 @@ class Plan:
         options, setup = self.options, self.setup
         loaded = {name: load_dataset(name, folders[name], setup.reading, options.folds) for name in setup.benchmarks}
         known = {video for data in loaded.values() for video in data.truth.videos}
-        excluded = sorted(known.intersection(match_videos(self.excluded, known)))
+        listed = (
+            read_video_list(options.exclude, known) if isinstance(options.exclude, str | os.PathLike) else self.excluded
+        )
+        excluded = sorted(known.intersection(match_videos(listed, known, by_name=True)))
         if self.excluded and not excluded:
             raise InputError(f"--exclude names no video of the data set: {some(self.excluded, 3)}. Give one id a line.")
         hashes = {name: data.truth.sha256() for name, data in loaded.items()}
         if options.folds:
             hashes = {name: digest([hashes[name], [fold.test for fold in data.folds]]) for name, data in loaded.items()}
-        kept = {name: data.without(self.excluded) for name, data in loaded.items()}
+        kept = {name: data.without(excluded) for name, data in loaded.items()}
         for data in kept.values():
             data.require(training=not options.weights)
         synthetic = any(data.synthetic for data in loaded.values())

@@ -43,6 +43,8 @@ class Setup(ABC):
     """The parts that are trained, and kept, one by one."""
     free_keys: bool = False
     """Whether a setting that comes or goes is a change. A built-in recipe's keys do that only between releases."""
+    keeps_kit: bool = False
+    """Whether it is scored by a benchmark's official kit, where today's papers use another protocol."""
     output: type[Output] = Output
     counted: bool = True
     """Whether the run counts the multiply-adds of whatever torch does in `detect`."""

@@ -108,6 +108,10 @@ def detection_table(
                     else "measured"
                 )
                 rows.append([method, *values, *about * compared, origin])
+                if (kits := [own.by_kit() for own in scores])[0] is not scores[0]:
+                    values = [mean_of([own.at(threshold) for own in kits]) for threshold in thresholds]
+                    values += [mean_of([own.average_mAP for own in kits]), between(None)]
+                    rows.append([f"{method} (official kit)", *values, *about * compared, origin])
     ours = len(rows)
     methods: dict[tuple[str, str, str], list[Published]] = {}
     for row in theirs:
@@ -135,6 +139,8 @@ def detection_table(
 def _notes(name: str, group: Group) -> list[Block]:
     run = group.first
     blocks: list[Block] = []
+    if run.detection and run.detection.official and run.detection.official.why:
+        blocks.append(f"{group.name}: {run.detection.official.why}")
     if run.fused_video_scores:
         blocks.append(f"{group.name} takes its classes from outside video-level scores ({run.fused_video_scores}).")
     elif run.dataset in BENCHMARKS and BENCHMARKS[run.dataset].uses_video_scores:

@@ -4,9 +4,10 @@ from functools import partial
 
 from tadbench.reports.render import figures
 from tadbench.reports.render.figures import Curve, Palette, Panel, Plot
-from tadbench.reports.render.page import Block, Generated, Page, Section
-from tadbench.reports.render.tables import Rows, Table, between, giga, number, percent
+from tadbench.reports.render.page import Block, Generated, Items, Page, Section
+from tadbench.reports.render.tables import Cell, Rows, Table, between, giga, number, percent
 from tadbench.reports.results import Comparison
+from tadbench.reports.scores import p_text
 
 from . import shared
 from .shared import in_percent, level
@@ -50,7 +51,9 @@ def comparison_page(comparison: Comparison) -> Page:
         section.blocks = [Generated(block) if isinstance(block, Table | Plot) else block for block in section.blocks]
     return Page(
         "Comparison of methods" if efforts else "Comparison of result files",
-        f"Labels: {comparison.truth}, subset {comparison.subset}. Protocol: {comparison.protocol}.",
+        f"Labels: {comparison.truth}, subset {comparison.subset}: {comparison.labels}. "
+        + f"Task: {comparison.task}. " * bool(comparison.task)
+        + f"Protocol: {comparison.protocol}.",
         ["These files are about generated data. No figure here is a benchmark result."] * comparison.synthetic,
         [],
         sections,
@@ -59,13 +62,26 @@ def comparison_page(comparison: Comparison) -> Page:
 
 def _ranking(comparison: Comparison) -> list[Block]:
     methods, ranked_on = comparison.methods, ", ".join(map(level, comparison.ranked_on))
+    kits = [entry.official for entry in methods if entry.official and entry.official.protocol != comparison.protocol]
     rows: Rows = [
         [number(rank), entry.name, *map(percent, entry.mAP), percent(entry.mean), between(entry.interval)]
         for rank, entry in enumerate(methods, 1)
     ]
-    columns = ["Rank", "Method", *map(level, comparison.thresholds), "Mean", "95% interval"]
+    for row, kit in zip(rows, kits, strict=False):
+        row.append(percent(kit.average_mAP))
+    columns = [
+        "Rank",
+        "Method",
+        *map(level, comparison.thresholds),
+        "Mean",
+        "95% interval",
+        *["Official kit"] * bool(kits),
+    ]
+    reasons = [f"{entry.name}: {entry.official.why}" for entry in methods if entry.official and entry.official.why]
     blocks: list[Block] = [
-        Table("ranking", f"mAP (%) at each tIoU, ranked by the mean over {ranked_on}.", columns, rows)
+        Table("ranking", f"mAP (%) at each tIoU, ranked by the mean over {ranked_on}.", columns, rows),
+        *[Items(reasons)] * bool(reasons),
+        *(finding.message for finding in methods[0].scores.audit if finding.code == "too_few_videos"),
     ]
     pairs: Rows = [
         [
@@ -73,7 +89,7 @@ def _ranking(comparison: Comparison) -> list[Block]:
             other.name,
             percent(difference.lead, "+.1f"),
             between(difference.interval),
-            number(difference.p_value, ".3f"),
+            Cell(p_text(difference.p_value), difference.p_value, style="number"),
             "yes" if difference.p_value < 0.05 else "no",
         ]
         for rank, entry in enumerate(methods, 1)
@@ -81,7 +97,8 @@ def _ranking(comparison: Comparison) -> list[Block]:
         if (difference := entry.over.get(other.name))
     ]
     if pairs:
-        caption = f"Paired differences over {comparison.rounds:,} draws of videos. Each p is for its pair alone."
+        caption = "Differences in the mean, by a paired permutation test over the videos."
+        caption += f" Each p is corrected for the {len(pairs)} pairs (Holm); the intervals are not." * (len(pairs) > 1)
         blocks.append(
             Table("differences", caption, ["Method", "Against", "Lead", "95% interval", "p", "p < 0.05"], pairs)
         )

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from tadbench.datasets.errors import counted, some
 from tadbench.reports.render.figures import Palette
 from tadbench.reports.render.page import Block, Items, Page, Section
@@ -32,7 +34,9 @@ _COST = (
 
 def reproduction_page(paper: Paper) -> Page:
     """Lay out one run or many. What needs a single run, such as a diagram, shows the first of each data set."""
-    groups, published = Group.all_of(paper.groups), paper.published
+    # The paper's tables have the official kit's scores, so other methods' runs stand in them with those.
+    by_kit = [[replace(run, detection=run.detection and run.detection.by_kit()) for run in own] for own in paper.groups]
+    groups, published = Group.all_of(by_kit), paper.published
     palette = Palette([group.name for group in groups])
     cascades = [group for group in groups if group.first.method == CASCADE]
     lead = runs.leaders(cascades)[:1]

@@ -5,8 +5,8 @@ from functools import partial
 
 from tadbench.reports.render import figures
 from tadbench.reports.render.figures import Curve, Palette, Panel, Plot
-from tadbench.reports.render.tables import Rows, Table, mean_of, number, percent
-from tadbench.reports.scores import DetectionScores, Diagnosis
+from tadbench.reports.render.tables import Cell, Rows, Table, mean_of, number, percent
+from tadbench.reports.scores import CHARACTERISTICS, DetectionScores, Diagnosis, shared_findings
 
 Seeds = Mapping[str, Sequence[DetectionScores]]
 
@@ -51,9 +51,11 @@ def per_class(
 
 
 def diagnosis(palette: Palette, methods: Mapping[str, Diagnosis]) -> list[Plot | Table]:
-    """False positives by kind, and misses by length."""
+    """False positives by kind; and misses and sensitivity by what the instances are like."""
     first = next(iter(methods.values()))
-    kinds, at = [mistake.kind for mistake in first.false_positives], level(first.threshold)
+    kinds, levels = [mistake.kind for mistake in first.false_positives], first.thresholds or [first.threshold]
+    at = " to ".join(dict.fromkeys(map(level, (levels[0], levels[-1]))))
+    among, gain = ("In the best 10 G", "mAP_N gain") if first.top_ranked else ("All", "mAP gain")
     shares, gains = [], []
     for name, own in methods.items():
         total = max(sum(group.instances for group in own.misses), 1)
@@ -61,46 +63,65 @@ def diagnosis(palette: Palette, methods: Mapping[str, Diagnosis]) -> list[Plot |
         gains.append(Curve(name, [], [100 * mistake.mAP_gain for mistake in own.false_positives]))
     panels = (
         Panel(shares, "Per 100 instances", "", "Among the top-ranked"),
-        Panel(gains, "mAP points", "", "Gain if removed"),
+        Panel(gains, f"{gain} (points)", "", "Gain if removed"),
     )
-    caption = f"False positives at tIoU {at}. The top-ranked detections of a class are as many as it has instances."
+    caption = f"False positives at tIoU {at}. The top-ranked detections of a class are as many as it has instances, G."
+    if first.N:
+        caption += f" mAP_N is DETAD's mAP as if each class had N = {first.N:.1f} instances."
     mistakes: Rows = [
         [name, mistake.kind, number(mistake.count), number(mistake.among_top), percent(mistake.mAP_gain, ".2f")]
         for name, own in methods.items()
         for mistake in own.false_positives
     ]
-    misses: Rows = [
-        [
-            group.seconds,
-            number(group.instances),
-            *(percent(o.misses[row].missed / group.instances) for o in methods.values()),
-        ]
-        for row, group in enumerate(first.misses)
-        if group.instances
-    ]
+    columns = ["Method", "Kind", among, "Top-ranked", gain]
     return [
         Plot("false-positives", caption, partial(figures.bars, palette, kinds, *panels)),
+        Table("false-positives-values", f"False positives at tIoU {at}, by kind.", columns, mistakes, folded=True),
+        *(_detad(methods, at) if first.top_ranked else [_misses_by_length(methods, at)]),
+    ]
+
+
+def _detad(methods: Mapping[str, Diagnosis], at: str) -> list[Table]:
+    profile: Rows = []
+    for name, own in methods.items():
+        assert own.top_ranked
+        shares = {"hit": own.top_ranked.hits} | {mistake.kind: mistake.profile for mistake in own.false_positives}
+        profile += [[name, kind, *map(percent, values)] for kind, values in shares.items()]
+    misses: Rows = []
+    sensitivity: Rows = [["all", "", "", *(percent(own.average_mAP_N) for own in methods.values())]]
+    for key in next(iter(methods.values())).buckets:
+        for buckets in zip(*(own.buckets[key] for own in methods.values()), strict=True):
+            if buckets[0].instances:
+                about: list[Cell | str] = [CHARACTERISTICS[key], buckets[0].range, number(buckets[0].instances)]
+                misses.append([*about, *(percent(own.miss_rate) for own in buckets)])
+                sensitivity.append([*about, *(percent(own.mAP_N) for own in buckets)])
+    columns, slices = ["By", "Range", "Instances", *methods], ["Method", "Kind", *(f"{g}G" for g in range(1, 11))]
+    return [
         Table(
-            "false-positives-values",
-            f"False positives at tIoU {at}, by kind.",
-            ["Method", "Kind", "All", "Top-ranked", "mAP gain"],
-            mistakes,
+            "profile",
+            "Each kind's share (%) of each class's first G detections, its second G, and so on.",
+            slices,
+            profile,
             folded=True,
         ),
-        Table("misses", f"Instances missed at tIoU {at} (%), by length.", ["Seconds", "Instances", *methods], misses),
+        Table("misses", f"Instances missed at tIoU {at} (%).", columns, misses),
+        Table("sensitivity", f"mAP_N (%) at tIoU {at} on each range's instances alone.", columns, sensitivity),
     ]
+
+
+def _misses_by_length(methods: Mapping[str, Diagnosis], at: str) -> Table:
+    """All that a run of release 0.1.0 has."""
+    rows: Rows = [
+        [groups[0].seconds, number(groups[0].instances), *(percent(own.missed / own.instances) for own in groups)]
+        for groups in zip(*(own.misses for own in methods.values()), strict=True)
+        if groups[0].instances
+    ]
+    return Table("misses", f"Instances missed at tIoU {at} (%), by length.", ["Seconds", "Instances", *methods], rows)
 
 
 def audit(methods: Mapping[str, DetectionScores]) -> Table | str:
     """What the audit noticed. A finding that several methods share stands once."""
-    sharing: dict[tuple[str, str], list[str]] = {}
-    for name, scores in methods.items():
-        for finding in scores.audit:
-            sharing.setdefault((finding.code, finding.message), []).append(name)
-    rows = [
-        ["all" if len(names) == len(methods) > 1 else ", ".join(names), code, message]
-        for (code, message), names in sharing.items()
-    ]
+    rows = [[names, finding.code, finding.message] for names, finding in shared_findings(methods)]
     if not rows:
         return "The audit found nothing to remark on."
     return Table("audit", "The audit. It changes no value.", ["Method", "Code", "Finding"], rows)

@@ -5,7 +5,7 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,8 +15,11 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Rectangle
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import LogLocator
+from matplotlib.transforms import offset_copy
 from PIL import Image
 
 from tadbench.reports.results import Timeline
@@ -88,7 +91,8 @@ class Plot:
             warnings.filterwarnings("ignore", "Glyph .* missing")  # The viewer's fonts draw the text.
             figure, stream = self.draw(), io.StringIO()
             if generated:
-                figure.suptitle("Generated data: not a benchmark result", x=0.99, ha="right", size=7.5, color="#9a3412")
+                mark, top = "Generated data: not a benchmark result", 1 - 0.05 / figure.get_figheight()
+                figure.text(0.99, top, mark, ha="right", va="top", size=7.5, color="#9a3412")
             figure.savefig(stream, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
         return stream.getvalue()
 
@@ -99,12 +103,48 @@ def shorten(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def _legend(figure: Figure, handles: Mapping[str, Artist]) -> None:
-    columns = max(min(int(14 * figure.get_figwidth() / (8 + max(map(len, handles), default=0))), 4), 1)
-    figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(handles) / columns))
-    legend = figure.legend(list(handles.values()), ["x"] * len(handles), loc="outside lower center", ncols=columns)
-    for text, label in zip(legend.get_texts(), handles, strict=True):
-        text.set_text(label)  # Set afterwards, as matplotlib may hide a label that starts with "_".
+def _inches(texts: Iterable[str], size: float = 8.5) -> float:
+    """The width of the widest text."""
+    font, longest = FontProperties(size=size), sorted(texts, key=len)[-8:]
+    return max((text_to_path.get_text_width_height_descent(own, font, False)[0] for own in longest), default=0) / 72
+
+
+class _Canvas:
+    """Panels side by side, above a legend. Margins are worked out here: matplotlib's layouts draw everything twice.
+
+    `lefts` has the inches that each panel needs to its left, and `above` those that something else needs over them.
+    """
+
+    def __init__(
+        self, lefts: Sequence[float], height: float, legend: Collection[str], *, above: float = 0, width: float = WIDTH
+    ) -> None:
+        self._columns = max(min(int(width / (0.7 + _inches(legend))), 4), 1)
+        bottom, right = 0.5 + 0.19 * math.ceil(len(legend) / self._columns) + 0.1 * bool(legend), 0.18
+        self.figure = Figure((width, bottom + height + above + 0.24))
+        each = (width - sum(lefts)) / len(lefts) - right
+        starts = np.cumsum([left + each + right for left in lefts]) - each - right
+        self.axes = [self.add(start, bottom, each, height) for start in starts]
+
+    def add(self, *inches: float) -> Axes:
+        """Axes at a left, a bottom, a width and a height."""
+        return self.figure.add_axes(tuple(np.divide(inches, np.tile(self.figure.get_size_inches(), 2))))
+
+    def with_legend(self, handles: Mapping[str, Artist]) -> Figure:
+        """The finished figure."""
+        labels = ["x"] * len(handles)
+        legend = self.figure.legend(list(handles.values()), labels, loc="lower center", ncols=self._columns)
+        for text, label in zip(legend.get_texts(), handles, strict=True):
+            text.set_text(label)  # Set afterwards, as matplotlib may hide a label that starts with "_".
+        return self.figure
+
+
+def _name_axes(axes: Axes, x: str, y: str = "", title: str = "") -> None:
+    """Fixed places spare matplotlib from measuring every tick's label."""
+    width, height = np.divide(axes.bbox.size, axes.figure.dpi)
+    axes.set(xlabel=x, ylabel=y)
+    axes.set_title(title, y=1)
+    axes.xaxis.set_label_coords(0.5, -0.27 / height)
+    axes.yaxis.set_label_coords(-0.38 / width, 0.5)
 
 
 class Panel(NamedTuple):
@@ -121,9 +161,10 @@ class Panel(NamedTuple):
 
 def lines(palette: Palette, *panels: Panel) -> Figure:
     """Line plots side by side, with one legend."""
-    figure = Figure((WIDTH, 3.0), layout="constrained")
+    labels = {curve.label for panel in panels for curve in panel.curves}
+    canvas = _Canvas([0.58] * len(panels), 2.3, labels, above=0.18 * any(panel.title for panel in panels))
     handles: dict[str, Artist] = {}
-    for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+    for axes, panel in zip(canvas.axes, panels, strict=True):
         for curve in panel.curves:
             style = {"ls": "--", "lw": 1.0, "mfc": "white"} if curve.published else {"lw": 1.6}
             marked = 1 if len(curve.x) <= 20 else 0.12
@@ -143,61 +184,57 @@ def lines(palette: Palette, *panels: Panel) -> Figure:
             axes.set_xlim(0, 1.1 * max(max(curve.x) for curve in panel.curves))
             axes.locator_params("x", nbins=4)
             axes.xaxis.set_major_formatter("{x:,.10g}")
-        axes.set(xlabel=panel.x, ylabel=panel.y, title=panel.title)
+        _name_axes(axes, panel.x, panel.y, panel.title)
         axes.set_ylim(0, min(max(axes.get_ylim()[1] * 1.08, 1), 109))
         axes.grid()
-    _legend(figure, handles)
-    return figure
+    return canvas.with_legend(handles)
 
 
 def per_class(palette: Palette, classes: Sequence[str], curves: Sequence[Curve], label: str) -> Figure:
     """A row for each class and a mark for each method, in up to three columns. A curve's `y` follows `classes`."""
     columns = 1 if len(classes) <= 24 else 2 if len(classes) <= 80 else 3
     rows = math.ceil(len(classes) / columns)
-    figure = Figure(
-        (WIDTH if columns < 3 else 9.5, 0.75 + rows * (0.21 if columns == 1 else 0.15)), layout="constrained"
-    )
+    size, parts = 8.5 if columns == 1 else 7, [slice(at * rows, (at + 1) * rows) for at in range(columns)]
+    names = [shorten(name, 32) for name in classes]
+    lefts, height = [0.15 + _inches(names[part], size) for part in parts], 0.1 + rows * (0.21 if columns == 1 else 0.15)
+    canvas = _Canvas(lefts, height, {curve.label for curve in curves}, width=max(WIDTH, sum(lefts) + 1.6 * columns))
     handles: dict[str, Artist] = {}
     top = min(max((value for curve in curves for value in curve.y if not math.isnan(value)), default=0) * 1.08 + 1, 103)
-    for column, axes in enumerate(figure.subplots(1, columns, squeeze=False)[0]):
-        part = slice(column * rows, (column + 1) * rows)
-        names = classes[part]
-        axes.hlines(range(len(names)), 0, top, "#e4e7ec", lw=0.8)
+    for axes, part in zip(canvas.axes, parts, strict=True):
+        axes.hlines(range(len(names[part])), 0, top, "#e4e7ec", lw=0.8)
         for index, curve in enumerate(curves):
-            places = np.arange(len(names)) + 0.3 * (index - (len(curves) - 1) / 2) / len(curves)
-            style = palette(curve.name) | ({"mfc": "white"} if curve.published else {})
+            places = np.arange(len(names[part])) + 0.3 * (index - (len(curves) - 1) / 2) / len(curves)
+            style: dict[str, Any] = palette(curve.name) | ({"mfc": "white"} if curve.published else {})
             (handles[curve.label],) = axes.plot(curve.y[part], places, ls="", ms=4.5, clip_on=False, **style)
-        for row, name in enumerate(names):  # Plain texts draw several times as fast as tick labels.
-            size, place = 8.5 if columns == 1 else 7, axes.get_yaxis_transform()
-            axes.text(
-                -0.03 / (1 + (columns == 1)),
-                row,
-                shorten(name, 32),
-                ha="right",
-                va="center",
-                size=size,
-                transform=place,
-            )
-        axes.set(xlim=(0, top), ylim=(rows - 0.4, -0.6), xlabel=label, yticks=[])
-        axes.grid(axis="x")
-    _legend(figure, handles)
-    return figure
+        axes.set(xlim=(0, top), ylim=(rows - 0.4, -0.6))
+        _name_rows(axes, range(len(names[part])), names[part], size)
+        _name_axes(axes, label)
+    return canvas.with_legend(handles)
+
+
+def _name_rows(axes: Axes, places: Iterable[float], names: Iterable[str], size: float = 8.5) -> None:
+    """Plain texts draw several times as fast as tick labels."""
+    beside = offset_copy(axes.get_yaxis_transform(), axes.get_figure(), x=-0.08)  # type: ignore[arg-type]
+    for place, name in zip(places, names, strict=True):
+        axes.text(0, place, name, ha="right", va="center", size=size, transform=beside)
+    axes.set_yticks([])
+    axes.grid(axis="x")
 
 
 def bars(palette: Palette, groups: Sequence[str], *panels: Panel) -> Figure:
     """Grouped horizontal bars, in panels side by side. A curve's `y` follows `groups`."""
-    count = len(panels[0].curves)
-    figure = Figure((WIDTH, 0.9 + len(groups) * (0.14 + 0.11 * count)), layout="constrained")
+    count, lefts = len(panels[0].curves), [0.15 + _inches(groups), *[0.1] * (len(panels) - 1)]
+    canvas = _Canvas(lefts, len(groups) * (0.16 + 0.11 * count), {own.label for own in panels[0].curves}, above=0.18)
     handles: dict[str, Artist] = {}
-    for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False, sharey=True)[0], panels, strict=True):
+    for axes, panel in zip(canvas.axes, panels, strict=True):
         for index, curve in enumerate(panel.curves):
             places = np.arange(len(groups)) + 0.8 * (index - (count - 1) / 2) / count
             handles[curve.label] = axes.barh(places, curve.y, 0.72 / count, color=palette(curve.name)["color"])[0]
-        axes.set_yticks(range(len(groups)), groups)
-        axes.set(xlabel=panel.x, title=panel.title, ylim=(len(groups) - 0.5, -0.5))
-        axes.grid(axis="x")
-    _legend(figure, handles)
-    return figure
+        named = groups if axes is canvas.axes[0] else []
+        axes.set_ylim(len(groups) - 0.5, -0.5)
+        _name_rows(axes, range(len(named)), named)
+        _name_axes(axes, panel.x, title=panel.title)
+    return canvas.with_legend(handles)
 
 
 def timeline(shown: Timeline, colours: Mapping[str, str]) -> Figure:
@@ -205,17 +242,16 @@ def timeline(shown: Timeline, colours: Mapping[str, str]) -> Figure:
     lanes = {name: _lanes(spans) for name, spans in shown.rows.items()}
     depths = [max(own, default=0) + 1 for own in lanes.values()]
     images = [np.asarray(Image.open(io.BytesIO(base64.b64decode(jpeg)))) for _, jpeg in shown.frames]
+    names = [shorten(name, 22) for name in shown.rows]
+    left, height = 0.15 + _inches(names), 0.19 * (sum(depths) + 0.6 * len(depths)) + 0.1
     strip = 0.78 * images[0].shape[0] / images[0].shape[1] if images else 0
-    height = 0.19 * (sum(depths) + 0.6 * len(depths))
-    figure = Figure((WIDTH, 0.8 + height + strip), layout="constrained")
-    first, last = shown.seconds
+    canvas, (first, last) = _Canvas([left], height, (), above=strip + 0.06 * bool(images)), shown.seconds
+    (axes,) = canvas.axes
     if images:
-        above, axes = figure.subplots(2, 1, height_ratios=[strip, height])
+        above = canvas.add(left, 0.56 + height, WIDTH * axes.get_position().width, strip)
         gapped = [np.pad(image, ((0, 0), (2, 2), (0, 0)), constant_values=255) for image in images]
         above.imshow(np.hstack(gapped), extent=(first, last, 0, 1), aspect="auto", interpolation="none")
         above.set_axis_off()
-    else:
-        axes = figure.subplots()
     actions = sorted({label for _, _, label in shown.rows["Truth"]})
     title = f"Seconds of {shorten(shown.video, 40)} ({shorten(', '.join(actions), 50)})"
     top, centres = 0.0, []
@@ -223,12 +259,11 @@ def timeline(shown: Timeline, colours: Mapping[str, str]) -> Figure:
         _draw_row(axes, spans, [top + lane for lane in lanes[name]], colours.get(name, INK), shown)
         centres.append(top + (depth - 1) / 2)
         top += depth + 0.6
-    axes.set_yticks(centres, [shorten(name, 22) for name in shown.rows])
-    axes.set(xlim=(first, last), ylim=(top - 0.8, -0.8), xlabel=title)
-    axes.tick_params(axis="y", length=0)
+    axes.set(xlim=(first, last), ylim=(top - 0.8, -0.8))
+    _name_rows(axes, centres, names)
+    _name_axes(axes, title)
     axes.spines["left"].set_visible(False)
-    axes.grid(axis="x")
-    return figure
+    return canvas.figure
 
 
 def _lanes(spans: Sequence[tuple[float, float, str]]) -> list[int]:
@@ -261,8 +296,8 @@ def _draw_row(
 def flow(steps: Sequence[tuple[str, str]], accent: Sequence[int] = ()) -> Figure:
     """Boxes of a title and a detail, joined by arrows, in rows of four that turn at the ends."""
     rows = math.ceil(len(steps) / 4)
-    figure = Figure((WIDTH, 0.25 + 1.08 * rows), layout="constrained")
-    axes = figure.subplots()
+    figure = Figure((WIDTH, 0.25 + 1.08 * rows))
+    axes = figure.add_axes((0.005, 0.01, 0.99, 0.99 - 0.22 / figure.get_figheight()))
     places = [(3 - at % 4 if at // 4 % 2 else at % 4, at // 4) for at in range(len(steps))]
     for at, ((title, detail), (x, y)) in enumerate(zip(steps, places, strict=True)):
         face, edge = ("#e3f0f8", _COLOURS[0]) if at in accent else ("#f5f6f8", GREY)

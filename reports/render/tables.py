@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
-from tadbench.datasets.formats.results import as_cell
+from tadbench.datasets.formats.writing import as_cell
 
 MISSING = "\N{EN DASH}"
 _LATEX = {

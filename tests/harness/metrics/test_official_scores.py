@@ -5,16 +5,13 @@ import json
 
 import pandas as pd
 import pytest
+from helpers import exactly
 
 from tadbench.harness import InputError, evaluate, export, read_truth, recall
 
 DAPS = "thumos14/conversions/daps_thumos14_test_groundtruth.csv"
 SCNN = "results/thumos14_detections/SCNN-C3D_iou0.5.txt.gz"
 CBR = "results/thumos14_detections/CBR_THUMOS-14_IoU0.5.txt.gz"
-
-
-def exactly(values):
-    return pytest.approx(values, abs=1e-9, rel=0)
 
 
 def entries(reference, protocol):
@@ -74,10 +71,11 @@ def test_proposals_agree_with_turns_code(reference, truth):
         assert scores.recall_at_AN.recall == exactly(entry["recall_at_AN100"]["recall"])
 
 
-def test_the_published_figures_come_out_with_default_options(reference):
+def test_the_published_figures_of_its_time_are_the_kits(reference):
     truth = reference / "thumos14"
-    assert round(100 * evaluate(reference / CBR, truth).at(0.5), 2) == 30.98
-    assert round(100 * evaluate(reference / SCNN, truth, classes=truth / "detclasslist_1to20.txt").at(0.5), 2) == 18.97
+    assert round(100 * evaluate(reference / CBR, truth).by_kit().at(0.5), 2) == 30.98
+    scores = evaluate(reference / SCNN, truth, classes=truth / "detclasslist_1to20.txt")
+    assert round(100 * scores.official.mAP[2], 2) == 18.97
 
 
 @pytest.mark.parametrize("protocol", ["thumos14", "opentad"])
@@ -120,6 +118,6 @@ def test_mpii_has_64_classes_seven_persons_and_frames_from_one(reference):
 def test_an_export_needs_no_class_list_and_keeps_its_score(reference, tmp_path, name):
     labels = reference / "thumos14/conversions/actionformer_thumos14.json.gz"
     export(reference / SCNN, labels, tmp_path / name, classes=reference / "thumos14/detclasslist_1to20.txt")
-    assert round(100 * evaluate(tmp_path / name, reference / "thumos14").at(0.5), 2) == 18.97
+    assert round(100 * evaluate(tmp_path / name, reference / "thumos14").by_kit().at(0.5), 2) == 18.97
     if name == "out.json":
         assert json.loads((tmp_path / name).read_text()).keys() == {"version", "results", "external_data"}
