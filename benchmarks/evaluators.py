@@ -37,13 +37,13 @@ def epic(reference: Path, python: str, script: str, folder: Path) -> None:
     )
     run(python, "-c", TO_PICKLE, labels, folder / "labels.pkl")
     results: dict[str, list[object]] = {}
-    for video, start, end, label, score in noisy_detections(read_truth(labels), 1000).rows():
+    for video, start, end, label, score in noisy_detections(read_truth(labels), 300).rows():
         verb, noun = map(int, label.split(","))
         row = {"verb": verb, "noun": noun, "action": label, "score": score, "segment": [start, end]}
         results.setdefault(video, []).append(row)
     large = folder / "large.json"
     large.write_bytes(msgspec.json.encode(msgspec.json.decode(small.read_bytes()) | {"results": results}))
-    for title, file in (("EPIC, 80 detections a video", small), ("EPIC, 1,000 a video", large)):
+    for title, file in (("EPIC, 80 detections a video", small), ("EPIC, 300 a video", large)):
         show(
             title,
             seconds(lambda file=file: run(python, script, file, folder / "labels.pkl"), 1),

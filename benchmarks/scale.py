@@ -48,6 +48,5 @@ if __name__ == "__main__":
                     costs.setdefault(name, []).extend([time, peak_gb(*TADBENCH, *words)])
         print(shape)
         for name, (time, memory, more_time, more_memory) in costs.items():
-            print(
-                f"  {name:10} {more_time:5.1f} s ({more_time / time:.1f}x)  {more_memory:.2f} GB ({more_memory / memory:.1f}x)"
-            )
+            grown = f"{more_time / time:.1f} and {more_memory / memory:.1f} times as much"
+            print(f"  {name:10} {more_time:5.1f} s, {more_memory:.2f} GB: {grown}")

@@ -8,7 +8,7 @@ import re
 import uuid
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -85,18 +85,23 @@ def is_json(content: memoryview) -> bool:
     return re.match(rb'\s*(\{\s*(["}]|$)|\[\s*["{\[\]\d])', content) is not None
 
 
-class _Key:
+class Key:
     """A JSON key that equals no other, so that a dictionary keeps both of two entries with one name."""
 
     def __init__(self, name: str) -> None:
         self.name = name
 
 
-Entries = dict[_Key, msgspec.Raw]
+def as_key(kind: type[Key], name: str) -> Key:
+    """msgspec's hook for decoding one."""
+    return kind(name)
+
+
+Entries = dict[Key, msgspec.Raw]
 """A JSON object with its values still to be decoded. `distinct` opens it."""
 
 
-def distinct(path: Path | str, entries: Entries) -> dict[str, msgspec.Raw]:
+def distinct(path: Path | str, entries: Mapping[Key, T]) -> dict[str, T]:
     """The entries by name. Other readers keep the last of two with one name, and lose the first without a word."""
     named = {key.name: entry for key, entry in entries.items()}
     if len(named) < len(entries):
@@ -108,7 +113,7 @@ def distinct(path: Path | str, entries: Entries) -> dict[str, msgspec.Raw]:
 def parse_json(path: Path | str, content: memoryview | msgspec.Raw, kind: type[T], place: str = "") -> T:
     """Decode typed JSON. Numbers may be quoted. `place` says where in the file a fragment stands."""
     try:
-        return msgspec.json.decode(content, type=kind, strict=False, dec_hook=lambda kind, name: kind(name))
+        return msgspec.json.decode(content, type=kind, strict=False, dec_hook=as_key)
     except msgspec.ValidationError as error:
         raise InputError(f"{path}{place}: {error}. See docs/formats.md for the layout.") from None
     except (UnicodeDecodeError, RecursionError):

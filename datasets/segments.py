@@ -88,6 +88,11 @@ class Segments:
         """The (N, 2) starts and ends."""
         return np.stack([self.start, self.end], axis=1)
 
+    @property
+    def used_videos(self) -> list[str]:
+        """The videos that have a row."""
+        return [self.videos[code] for code in np.flatnonzero(np.bincount(self.video)).tolist()]
+
     def in_videos(self, names: Iterable[str]) -> Flags:
         """Which rows belong to these videos."""
         wanted = set(names)

@@ -111,8 +111,7 @@ class Truth:
 
     def rates_of(self, segments: Segments) -> Floats:
         """Each row's frame rate. Videos outside the labels match nothing, so any rate will do for them."""
-        used = {segments.videos[code] for code in np.flatnonzero(np.bincount(segments.video)).tolist()}
-        if missing := sorted(used.intersection(self.videos) - self.rates.keys()):
+        if missing := sorted({*segments.used_videos}.intersection(self.videos) - self.rates.keys()):
             raise InputError(
                 f"Times are given in frames, and the frame rate of {some(missing, 3)} is not known. "
                 "Pass --fps N, or a file of video,fps."
@@ -177,7 +176,7 @@ class Truth:
 
     def subset_holding(self, videos: Iterable[str]) -> Truth:
         """The one labelled subset that holds these videos. A subset that lies inside another does not count."""
-        labelled = {self.spans.videos[code] for code in np.unique(self.instances.video).tolist()}
+        labelled = set(self.instances.used_videos)
         members = {name: set(listed) for name, listed in self.subsets.items() if labelled.intersection(listed)}
         distinct = {frozenset(members[name]): name for name in reversed(members)}
         outer = [name for name in members if name in distinct.values() and not any(members[name] < o for o in distinct)]

@@ -7,16 +7,17 @@ first used, so scoring never loads matplotlib or torch.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from tadbench.datasets.benchmarks.labels import read_truth
 from tadbench.datasets.errors import InputError
-from tadbench.harness.metrics.scoring import evaluate
 
 if TYPE_CHECKING:
+    from tadbench.datasets.benchmarks.labels import read_truth
+
     from .comparison import compare
     from .datacheck import check_data
     from .exporting import export
     from .inference import detect, profile
     from .metrics.proposals import recall
+    from .metrics.scoring import evaluate
     from .reporting import report
     from .reproduction import reproduce
 
@@ -37,8 +38,10 @@ _MODULES = {
     "check_data": "datacheck",
     "compare": "comparison",
     "detect": "inference",
+    "evaluate": "metrics.scoring",
     "export": "exporting",
     "profile": "inference",
+    "read_truth": ".datasets.benchmarks.labels",
     "recall": "metrics.proposals",
     "report": "reporting",
     "reproduce": "reproduction",

@@ -78,3 +78,8 @@ def findings(scores):
 
 def exactly(values):
     return pytest.approx(values, abs=1e-9, rel=0)
+
+
+def saved(folder, content, name="in.csv"):
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder / name

@@ -45,7 +45,9 @@ def read_class_list(source: ClassesLike, known: Collection[str] = ()) -> ClassLi
         if isinstance(values, dict):
             distinct(path, parse_json(path, content, Entries))
         return _from_values(str(path), values)
-    lines = [(at, line.strip(" \t,;{}[]")) for at, line in enumerate(as_text(path, content).splitlines(), 1)]
+    lines = [
+        (at, line.rstrip(" \t,;}]").lstrip(" {[")) for at, line in enumerate(as_text(path, content).splitlines(), 1)
+    ]
     wanted = {fold(name) for name in known}
     readings = [own for rows in _splits([own for own in lines if own[1]]) for own in _readings(rows, wanted)]
     if not readings:
@@ -107,7 +109,7 @@ def _readings(rows: _Lines, wanted: Collection[str]) -> Iterator[tuple[bool, lis
     header = _meant(rows[-len(body) - 1][1]) if len(body) < len(rows) else [""] * width
 
     def first(columns: Sequence[int], headings: Sequence[str]) -> list[int]:
-        return sorted(columns, key=lambda c: headings.index(header[c]) if header[c] in headings else len(headings))
+        return sorted(columns, key=lambda c: ([*headings, header[c]].index(header[c]), not header[c]))
 
     ids = first(numeric, _ID_HEADINGS)[:1]
     for column in first([c for c in places if c not in numeric] or [c for c in places if c not in ids], _NAME_HEADINGS):

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 import struct
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -14,7 +15,7 @@ import msgspec
 import numpy as np
 
 from tadbench.datasets.errors import InputError
-from tadbench.datasets.files import Entries, PathLike, as_text, distinct, is_json, parse_json, read_utf8
+from tadbench.datasets.files import Entries, Key, PathLike, as_key, as_text, distinct, is_json, parse_json, read_utf8
 from tadbench.datasets.segments import Segments, Vocabulary
 
 from .arrays import Arrays
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 SegmentsLike: TypeAlias = "PathLike | pd.DataFrame | Mapping[str, Any] | Segments | ResultFile"
 COLUMNS = ("video", "start", "end", "label", "score")
 
-_ROWS_AT_ONCE = 1000
+_BYTES_AT_ONCE = 1 << 17
 _PROPOSAL_LAYOUTS = (COLUMNS, ("video", "start", "end", "score"), ("video", "start", "end"))
 
 
@@ -122,58 +123,73 @@ def _as_json(results: Mapping[str, Any]) -> memoryview:
 
 
 def _from_json(name: str, content: memoryview, labelled: bool) -> ResultFile:
-    file = parse_json(name, content, _Results)
+    kind = _row_type(content, labelled)
+    pieces, rest = _pieces(content)
+    try:
+        return _from_pieces(name, pieces, rest, kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, InputError):
+        if not pieces:
+            raise
+    return _from_pieces(name, [], content, kind)  # A cut fell in the wrong place, or there is a fault to name.
+
+
+def _row_type(content: memoryview, labelled: bool) -> Any:
+    first = re.search(rb'\{[^{}]*"segment"[^{}]*\}', content[:1_000_000])
+    keys = set(re.findall(rb'"(\w+)"\s*:', first[0])) if first else set()
+    has_pairs = {b"verb", b"noun"} <= keys and (b"action" in keys or b"label" not in keys)
+    return _Proposal if not labelled else _VerbAndNoun if has_pairs else _Detection
+
+
+def _pieces(content: memoryview) -> tuple[list[memoryview], memoryview]:
+    """Runs of videos cut out of a large file's `results`, and the file without them.
+
+    A run decodes in one pass, where finding each video's end takes a second one. It decodes only if it was cut right.
+    """
+    opening = re.match(rb'[^\[]{0,10000}?"results"\s*:\s*\{', content)
+    if not opening or opening[0].count(b"{") - opening[0].count(b"}") != 2:
+        return [], content
+    pieces, start = [], opening.end()
+    while cut := re.compile(rb"\}\s*(\])\s*,").search(content, start + _BYTES_AT_ONCE):
+        pieces.append(content[start : cut.end(1)])
+        start = cut.end()
+    return pieces, memoryview(opening[0] + content[start:]) if pieces else content
+
+
+def _from_pieces(name: str, pieces: list[memoryview], rest: memoryview, kind: Any) -> ResultFile:
+    file = parse_json(name, rest, _Results)
     table = file.detect_results if file.results is None else file.results
     if table is None:
-        table = parse_json(name, content, Entries)
+        table = parse_json(name, rest, Entries)
         if not all(memoryview(entry)[0] == ord("[") for entry in table.values()):
             raise InputError(f"{name} has no 'results' with a list for each video. See docs/formats.md for the layout.")
-    found, retrieved = (
-        None if own is None else _segments(name, distinct(name, own), labelled)
-        for own in (table, file.retrieve_results)
-    )
-    assert found is not None
+    decode = msgspec.json.Decoder(dict[Key, list[kind]], strict=False, dec_hook=as_key).decode
+
+    def each_video(entries: Entries) -> Iterator[dict[Key, list[Any]]]:
+        return ({key: parse_json(name, own, list[kind], f", video {key.name!r}")} for key, own in entries.items())
+
+    size = len(rest) + sum(map(len, pieces))
+    found = _segments(name, chain((decode(b"".join((b"{", piece, b"}"))) for piece in pieces), each_video(table)), size)
+    retrieved = None if file.retrieve_results is None else _segments(name, each_video(file.retrieve_results), size)
     return ResultFile(found, name, file.synthetic is True, retrieved=retrieved)
 
 
-def _segments(name: str, entries: Mapping[str, msgspec.Raw], labelled: bool) -> Segments:
-    """Decode a video at a time, and turn its rows into columns while they are in the processor's cache."""
-    first = next((bytes(memoryview(entry)[:1000]) for entry in entries.values() if len(entry) > 20), b"")
-    has_pairs = all(key in first for key in (b'"verb"', b'"noun"')) and (
-        b'"action"' in first or b'"label"' not in first
-    )
-    kind: Any = list[_VerbAndNoun] if labelled and has_pairs else list[_Detection] if labelled else list[_Proposal]
-    decode: Callable[[msgspec.Raw], Sequence[Any]] = msgspec.json.Decoder(kind, strict=False).decode
-    counts: list[int] = []
-
-    def batches() -> Iterable[list[Any]]:
-        waiting: list[Any] = []
-        for video, entry in entries.items():
-            try:
-                rows = decode(entry)
-            except (msgspec.DecodeError, UnicodeDecodeError):
-                rows = parse_json(name, entry, kind, f", video {video!r}")
-            counts.append(len(rows))
-            waiting += rows
-            if len(waiting) >= _ROWS_AT_ONCE:
-                yield from (waiting[at : at + 2 * _ROWS_AT_ONCE] for at in range(0, len(waiting), 2 * _ROWS_AT_ONCE))
-                waiting = []
-        yield waiting
-
-    # No row is written in fewer bytes than this. Memory that stays untouched costs nothing.
-    most = sum(map(len, entries.values())) // len('{"segment":[0,0],"score":0}')
+def _segments(name: str, batches: Iterable[dict[Key, list[Any]]], size: int) -> Segments:
+    """Turn each batch of videos' rows into columns while it is in the processor's cache."""
+    most = size // len('{"segment":[0,0],"score":0}')  # Memory that stays untouched costs nothing.
     start, end, score, codes, done = np.empty(most), np.empty(most), np.empty(most), np.empty(most, int), 0
-    labels = Vocabulary()
-    for rows in batches():
+    labels, counts = Vocabulary(), dict[Key, int]()
+    for batch in batches:
+        counts.update(zip(batch, map(len, batch.values()), strict=True))
+        rows = list(chain.from_iterable(batch.values()))
         pack = struct.Struct(f"{len(rows)}d").pack_into
         pack(start.data, 8 * done, *[row.segment.start for row in rows])
         pack(end.data, 8 * done, *[row.segment.end for row in rows])
         pack(score.data, 8 * done, *[row.score for row in rows])
         codes[done : done + len(rows)] = labels.encode([row.label for row in rows])
         done += len(rows)
-    video = np.repeat(np.arange(len(entries)), counts)
-    read = Segments(tuple(entries), labels.names, video, start[:done], end[:done], codes[:done], score[:done])
+    videos, video = tuple(distinct(name, counts)), np.repeat(np.arange(len(counts)), [*counts.values()])
+    read = Segments(videos, labels.names, video, start[:done], end[:done], codes[:done], score[:done])
     if not (finite := np.isfinite(read.start) & np.isfinite(read.end) & np.isfinite(read.score)).all():
-        place = read.videos[video[np.argmin(finite)]]
+        place = videos[video[np.argmin(finite)]]
         raise InputError(f"{name}, video {place!r}: a time or a score is NaN or infinite. Give a number.")
     return read

@@ -364,7 +364,7 @@ def sample(
     print(f"A generated sample is in {out}.")
 
 
-def main() -> None:
+def run() -> None:
     """Run a command. A user's mistake gets one message and no traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A console's encoding may lack some letters of a name.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -38,8 +38,8 @@ def ranking(group: Ints, value: Floats, ties: Ints) -> Ints:
     order, key = packed & ((1 << row_bits) - 1), packed >> row_bits
     near = np.flatnonzero(key[1:] == key[:-1])
     if len(wrong := near[value[order[near]] > value[order[near + 1]]]):
-        places = np.union1d(near, near + 1)
-        places = places[np.isin(key[places], key[wrong])]
+        runs = np.cumsum(np.append(True, key[1:] != key[:-1]))
+        places = np.flatnonzero(np.bincount(runs[wrong], minlength=runs[-1] + 1)[runs])
         order[places] = order[places][np.lexsort((value[order[places]], key[places]))]
     return ties[order]
 
@@ -56,29 +56,33 @@ def near_pairs(found: Segments, truth: Segments, *, by_class: bool) -> tuple[Int
 
     They also include the pairs whose lengths add up to 0, since some protocols take a tIoU of 0/0 for a match.
     """
-    groups = [(own.video * len(truth.labels) + own.label if by_class else own.video) << 31 for own in (found, truth)]
-    is_odd = [own.end <= own.start for own in (found, truth)]
-    spans = [
-        (group | _ticks(own.start), group | _ticks(own.end)) for group, own in zip(groups, (found, truth), strict=True)
-    ]
-    rows, targets = _meeting(*spans[0], *spans[1], np.flatnonzero(~is_odd[1]))
-    if not (is_odd[0].any() or is_odd[1].any()):
-        return rows, targets
-    pairs = [(rows[~is_odd[0][rows]], targets[~is_odd[0][rows]])]
-    lengths = [group | _ticks(abs(own.end - own.start)) for group, own in zip(groups, (found, truth), strict=True)]
-    for chosen, among in ((is_odd[0], np.ones(len(truth), bool)), (~is_odd[0], is_odd[1])):
-        length = lengths[0][chosen]
-        rows, targets = _meeting(length, length, lengths[1], lengths[1], np.flatnonzero(among))
-        pairs.append((np.flatnonzero(chosen)[rows], targets))
+    if not len(truth):
+        return _joined([])
+    group, true_group = (
+        (own.video * len(truth.labels) + own.label if by_class else own.video) << 31 for own in (found, truth)
+    )
+    is_odd, odd_truth = found.end <= found.start, truth.end <= truth.start
+    ranges = (
+        own | _ticks(times) for own, side in ((group, found), (true_group, truth)) for times in (side.start, side.end)
+    )
+    rows, targets = _meeting(*ranges, targets=np.flatnonzero(~odd_truth))
+    pairs = [(rows[~is_odd[rows]], targets[~is_odd[rows]]) if is_odd.any() else (rows, targets)]
+    true_length = true_group | _ticks(abs(truth.end - truth.start))
+    for chosen, among in ((is_odd, np.ones(len(truth), bool)), (~is_odd, truth.end < truth.start)):
+        if chosen.any() and among.any():
+            length = group[chosen] | _ticks(abs(found.end - found.start)[chosen])
+            rows, targets = _meeting(length, length, true_length, true_length, targets=np.flatnonzero(among))
+            pairs.append((np.flatnonzero(chosen)[rows], targets))
     return _joined(pairs)
 
 
 def _ticks(times: Floats) -> Ints:
-    """Integers of 31 bits that keep the order of times, which is all that is needed of them."""
-    return np.clip(times, 0, 1e38).astype(np.float32).view(np.int32) & 0x7FFFFFFF
+    """Integers of 31 bits that keep the order of times from 0 on, which is all that is needed of them."""
+    with np.errstate(over="ignore"):
+        return np.maximum(times.astype(np.float32).view(np.int32), 0)
 
 
-def _meeting(starts: Ints, ends: Ints, true_starts: Ints, true_ends: Ints, targets: Ints) -> tuple[Ints, Ints]:
+def _meeting(starts: Ints, ends: Ints, true_starts: Ints, true_ends: Ints, *, targets: Ints) -> tuple[Ints, Ints]:
     """Each range with the `targets` that it may meet: from the first that reaches it to the last that starts in time.
 
     All that lie under one long target would fall between those two, so long ones are searched in later rounds.
@@ -110,10 +114,10 @@ def _joined(pairs: Sequence[tuple[Ints, Ints]]) -> tuple[Ints, Ints]:
 
 def least_passing(values: Ints, targets: Ints, tiou: Floats, thresholds: Sequence[float], size: int, none: int) -> Ints:
     """For each threshold and each of `size` targets, the least value among its pairs that reach the threshold."""
-    levels = np.unique(thresholds)
+    levels = np.sort(thresholds)
     least = np.full((len(levels) + 1) * size, none)
     np.minimum.at(least, np.searchsorted(levels, tiou, "right") * size + targets, values)
-    return np.minimum.accumulate(least.reshape(-1, size)[::-1])[::-1][1 + np.searchsorted(levels, thresholds)]
+    return np.minimum.accumulate(least.reshape(-1, size)[::-1])[::-1][np.searchsorted(levels, thresholds, "right")]
 
 
 def best_fits(found: Segments, instances: Segments) -> tuple[Segments, Ints, Ints]:

@@ -36,7 +36,7 @@ def audit_segments(aligned: Aligned, noun: str, *, orders_ends: bool = False) ->
     strangers = sorted({video for video, count in rows.items() if count} - set(truth.videos))
     text = f"in {counted(len(strangers), 'video')} outside the labelled subset ({some(strangers, 2)}): all wrong."
     yield from _finding("unlabelled_videos", sum(rows[video] for video in strangers), noun, text)
-    labelled = [truth.spans.videos[code] for code in np.unique(truth.instances.video).tolist()]
+    labelled = truth.instances.used_videos
     silent = [video for video in labelled if not rows[video]]
     text = f"with actions and no {noun} ({some(silent, 2)}). If they were unavailable, leave them out with --exclude."
     yield from _finding("videos_without_results", len(silent), "video", text)
@@ -72,7 +72,7 @@ def _units(aligned: Aligned) -> Iterator[Finding]:
     np.maximum.at(horizon, instances.video, instances.end)
     horizon = np.maximum(horizon, [aligned.truth.durations.get(video, 0) for video in found.videos])
     both = (reach > 0) & (horizon > 0)
-    ratio = float(np.median(reach[both] / horizon[both])) if both.any() else 1.0
+    ratio = float(np.sort(reach[both] / horizon[both])[both.sum() // 2]) if both.any() else 1.0
     if ratio > 8:
         top, rows, _ = best_fits(found, instances)
         if len(np.unique(rows)) < 0.1 * len(top):
@@ -86,7 +86,7 @@ def _units(aligned: Aligned) -> Iterator[Finding]:
 def audit_detections(matching: Matching) -> list[Finding]:
     """Everything that the audit has to say of some detections."""
     aligned, protocol, index = matching.aligned, matching.protocol, matching.main
-    found, threshold, hits = matching.found, matching.thresholds[index], matching.hits[index]
+    found, threshold = matching.found, matching.thresholds[index]
     findings = [*audit_segments(aligned, "detection", orders_ends=protocol.orders_ends)]
     if not len(found):
         return findings
@@ -102,7 +102,7 @@ def audit_detections(matching: Matching) -> list[Finding]:
     dropped = len(aligned.truth.instances) - len(matching.instances)
     findings += _finding("dropped_labels", dropped, "instance", "dropped by the protocol as repeated or empty.")
     fate = "left out" if protocol.skips_ambiguous else "counted as wrong; the thumos14 protocol leaves them out"
-    unmatched = ~np.isin(matching.on_ambiguous, hits.places)
+    unmatched = len(matching.unmatched_on_ambiguous(index))
     findings += _finding("ambiguous", unmatched, "unmatched detection", f"on Ambiguous spans: {fate}.")
     fate = "no match under this protocol" if protocol.strict else "a match under this protocol"
     text = f"with a tIoU of exactly {threshold:g}: {fate}."
@@ -116,7 +116,7 @@ def _class_map(aligned: Aligned) -> Iterator[Finding]:
     """Classes whose well-placed detections nearly all lie on some other class."""
     top, rows, targets = best_fits(aligned.found, aligned.truth.instances)
     said, true = top.label[rows], aligned.truth.instances.label[targets]
-    right = np.isin(rows, rows[said == true])
+    right = np.bincount(rows[said == true], minlength=len(top))[rows] > 0
     fitting, wrong = np.bincount(said), np.bincount(said[~right], minlength=said.max(initial=-1) + 1)
     swaps = Counter(zip(said[~right].tolist(), true[~right].tolist(), strict=True)).most_common()
     if not len(rows) or right.mean() >= 0.25:

@@ -17,8 +17,8 @@ from .arrays import best_fits
 
 def listed_names(truth: Truth, listed: ClassList) -> dict[str, str]:
     """The list's name for each class, where the labels have only numbers and the list has names."""
-    numbers = {name: class_number(name) for name in truth.classes}
-    if not listed.names or None in numbers.values() or any(match_labels(listed.names.values(), truth.classes)):
+    numbers = {name: class_number(name) for name in truth.classes if listed.names}
+    if not numbers or None in numbers.values() or any(match_labels(listed.names.values(), truth.classes)):
         return {}
     if listed.counted and "0" not in numbers.values() and str(len(listed.names)) in numbers.values():
         raise _counts_from_one(listed, truth.source)

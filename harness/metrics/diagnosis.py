@@ -35,7 +35,8 @@ def diagnose(scored: Matching) -> Diagnosis:
     usable |= not (usable & (spans.label >= 0)).any()
     aligned = scored.aligned if usable.all() else replace(scored.aligned, truth=truth.where(usable))
     protocol = replace(scored.protocol, interpolated=True)
-    matching = Matching(aligned, protocol, thresholds)
+    is_same = aligned is scored.aligned and (protocol, thresholds) == (scored.protocol, scored.thresholds)
+    matching = scored if is_same else Matching(aligned, protocol, thresholds)
     n = len(matching.instances) / len(matching.classes)
     ap = _normalised_ap(matching, n)
     top = Matching(replace(aligned, found=aligned.found[_top_ranked(matching)]), protocol, thresholds)
@@ -149,7 +150,7 @@ def _divided(matching: Matching, bucket: Ints, edges: tuple[float, ...], missed:
         own = Bucket(size, span, int(np.sum(inside := bucket == code)), round(missed[inside].sum()))
         if own.instances:
             totals = np.bincount(matching.instances.label[inside], minlength=len(matching.totals))
-            others = np.unique(np.concatenate([places[~inside[targets]] for places, targets in matching.hits]))
+            others = np.flatnonzero(np.bincount(np.concatenate([at[~inside[own]] for at, own in matching.hits])))
             own.miss_rate, own.mAP_N = (
                 float(missed[inside].mean()),
                 float(_normalised_ap(matching, n, [others] * len(matching.hits), totals).mean()),

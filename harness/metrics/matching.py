@@ -96,11 +96,16 @@ class Matching:
         places = np.sort(self.place[rows[overlap > 0]])
         return places[np.diff(places, prepend=-1) > 0]
 
+    def unmatched_on_ambiguous(self, index: int) -> Ints:
+        """Those of them that are no hit at the threshold of this index."""
+        hits = self.hits[index].places
+        return self.on_ambiguous[
+            np.searchsorted(hits, self.on_ambiguous) == np.searchsorted(hits, self.on_ambiguous, "right")
+        ]
+
     def skipped(self, index: int) -> Ints:
         """The places that count as neither hit nor miss at the threshold of this index."""
-        if not self.protocol.skips_ambiguous:
-            return np.empty(0, int)
-        return self.on_ambiguous[~np.isin(self.on_ambiguous, self.hits[index].places)]
+        return self.unmatched_on_ambiguous(index) if self.protocol.skips_ambiguous else np.empty(0, int)
 
     def labels_at(self, places: Ints) -> Ints:
         """The class of each place."""

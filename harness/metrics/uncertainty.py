@@ -43,7 +43,7 @@ class Spread(NamedTuple):
 
 def too_few(truth: Truth) -> Finding | None:
     """Why these labels give no interval and no test, if they do not."""
-    if (videos := len(np.unique(truth.instances.video))) >= LEAST_VIDEOS:
+    if (videos := len(truth.instances.used_videos)) >= LEAST_VIDEOS:
         return None
     text = f"{counted(videos, 'video')} with actions: too few for an interval or a test, which need {LEAST_VIDEOS}."
     return Finding("too_few_videos", text, videos)
@@ -57,10 +57,8 @@ def check_rounds(rounds: int, seed: int) -> None:
 
 def video_groups(matchings: Sequence[Matching], seed: int) -> dict[str, int]:
     """The group of each video that has an instance or a detection. Those with instances are spread evenly."""
-    labelled, found = (
-        {own.videos[code] for own in side for code in np.flatnonzero(np.bincount(own.video)).tolist()}
-        for side in ([m.instances for m in matchings], [m.found for m in matchings])
-    )
+    labelled = {video for own in matchings for video in own.instances.used_videos}
+    found = {video for own in matchings for video in own.found.used_videos}
     rng = np.random.default_rng(seed)
     videos = [names[at] for names in (sorted(labelled), sorted(found - labelled)) for at in rng.permutation(len(names))]
     return {video: at % MOST_GROUPS for at, video in enumerate(videos)}
@@ -72,20 +70,23 @@ def leave_each_out(matching: Matching, groups: dict[str, int]) -> Floats:
     group = np.array([groups.get(video, 0) for video in matching.found.videos])
     cells = np.bincount(instances.label * count + group[instances.video], minlength=len(matching.totals) * count)
     totals = matching.totals[:, None] - cells.reshape(-1, count)
-    group_at, starts = group[matching.found.video[matching.order]], matching.class_starts
-    sums = np.zeros((len(matching.thresholds), count))
-    for index, (places, _) in enumerate(matching.hits):
-        counted_as = group_at.copy()
-        counted_as[matching.skipped(index)] = count
-        for code, (first, last) in enumerate(pairwise(np.searchsorted(places, starts).tolist())):
-            if first < last:
-                ranked, hits = counted_as[starts[code] : places[last - 1] + 1], places[first:last] - starts[code]
-                sums[index] += _precision_sums(ranked, hits, count, matching) / np.maximum(totals[code], 1)
+    sums, skipped = np.zeros((len(matching.thresholds), count)), [*map(matching.skipped, range(len(matching.hits)))]
+    for code, (first, last) in enumerate(pairwise(matching.class_starts.tolist())):
+        # All the groups with no detection of this class share one row, the first. The last is for skipped detections.
+        ranked = group[matching.found.video[matching.order[first:last]]]
+        is_present = np.bincount(ranked, minlength=count) > 0
+        row_of, rows = np.cumsum(is_present) * is_present, int(is_present.sum()) + 1
+        for index, (places, _) in enumerate(matching.hits):
+            hits, idle = (own[slice(*np.searchsorted(own, [first, last]))] - first for own in (places, skipped[index]))
+            if len(hits):
+                own = row_of[ranked[: hits[-1] + 1]]
+                own[idle[idle < hits[-1]]] = rows
+                sums[index] += _precision_sums(own, hits, rows, matching)[row_of] / np.maximum(totals[code], 1)
     return sums / np.maximum(np.count_nonzero(totals, axis=0), 1)
 
 
 def _precision_sums(ranked: Ints, hits: Ints, count: int, matching: Matching) -> Floats:
-    """One class's precisions at its hits, summed without each group. A row of the group `count` is skipped."""
+    """One class's precisions at its hits, summed without each of `count` groups."""
     next_hit = np.repeat(np.arange(len(hits)), np.diff(hits, prepend=-1))
     rows = np.bincount(ranked * len(hits) + next_hit, minlength=(count + 1) * len(hits)).reshape(count + 1, -1)
     rows = rows[:count].cumsum(axis=1, dtype=np.int32)
@@ -125,9 +126,8 @@ def differences(spreads: Sequence[Spread], seed: int) -> dict[tuple[int, int], D
         swaps: Iterable[Flags] = [(np.arange(1, 2**count) >> np.arange(count)[:, None] & 1).astype(bool)]
     else:
         swaps = (rng.integers(2, size=(count, size), dtype=bool) for size in _batches(rounds))
-    means = np.concatenate(
-        [(values @ own / np.maximum(own.sum(axis=0), 1))[:, own.any(axis=0)] for own in swaps], axis=1
-    )
+    some = (own[:, own.any(axis=0)] for own in swaps)
+    means = np.concatenate([np.einsum("mg,gr->mr", values, own) / own.sum(axis=0) for own in some], axis=1)
     tested = []
     for first, second in pairs:
         leads = means[first] - means[second]

@@ -13,20 +13,20 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Rectangle
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import LogLocator
-from matplotlib.transforms import offset_copy
+from matplotlib.transforms import Transform, offset_copy
 from PIL import Image
 
 from tadbench.reports.results import Timeline
 
 Drawing = Callable[[], Figure]
 WIDTH = 7.0
-INK, GREY = "#1c2330", "#667085"
+INK, GREY, RULE = "#1c2330", "#667085", "#e4e7ec"
 # Okabe and Ito's colours, then Paul Tol's: both sets stay apart under the common kinds of colour blindness.
 _COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
@@ -43,9 +43,9 @@ _STYLE: dict[Any, Any] = {
     "axes.edgecolor": GREY,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.axisbelow": True,
-    "axes.titlesize": 9,
-    "grid.color": "#e4e7ec",
+    "axes.titley": 1,
+    "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-9, 12),
     "legend.frameon": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "tadbench",
@@ -138,13 +138,32 @@ class _Canvas:
         return self.figure
 
 
-def _name_axes(axes: Axes, x: str, y: str = "", title: str = "") -> None:
-    """Fixed places spare matplotlib from measuring every tick's label."""
-    width, height = np.divide(axes.bbox.size, axes.figure.dpi)
-    axes.set(xlabel=x, ylabel=y)
-    axes.set_title(title, y=1)
-    axes.xaxis.set_label_coords(0.5, -0.27 / height)
-    axes.yaxis.set_label_coords(-0.38 / width, 0.5)
+def _name_axes(axes: Axes, x: str, y: str | Mapping[float, str], title: str = "", size: float = 8.5) -> None:
+    """Draw the grid and its labels; `y` is a name, or each row's. matplotlib's ticks take far longer."""
+    marks = []
+    for axis in (axes.xaxis, axes.yaxis):
+        low, high = sorted(axis.get_view_interval())
+        places = [own for own in axis.get_majorticklocs() if low - 1e-9 <= own <= high + 1e-9]
+        formatter = axis.get_major_formatter()
+        marks.append(dict(zip(places, formatter.format_ticks(places), strict=True)))
+        axis.set_visible(False)
+    along_x, along_y = axes.get_xaxis_transform(), axes.get_yaxis_transform()
+
+    def write(texts: Iterable[tuple[float, float, str]], base: Transform, dx: float, dy: float, **style: Any) -> None:
+        moved = offset_copy(base, axes.figure, dx, dy)  # type: ignore[arg-type]
+        for place in texts:
+            axes.text(*place, transform=moved, **style)
+
+    rows = marks[1] if isinstance(y, str) else y
+    write(((at, 0, text) for at, text in marks[0].items()), along_x, 0, -0.07, ha="center", va="top")
+    write(((0, at, text) for at, text in rows.items()), along_y, -0.07, 0, ha="right", va="center", size=size)
+    write([(0.5, 0, x)], axes.transAxes, 0, -0.26, ha="center", va="top")
+    write([(0.5, 1, title)], axes.transAxes, 0, 0.07, ha="center", size=9)
+    grid: dict[str, Any] = {"colors": RULE, "linewidths": 0.8, "zorder": 0}
+    axes.add_collection(LineCollection([[(at, 0), (at, 1)] for at in marks[0]], transform=along_x, **grid), False)
+    if isinstance(y, str):
+        axes.add_collection(LineCollection([[(0, at), (1, at)] for at in rows], transform=along_y, **grid), False)
+        write([(0, 0.5, y)], axes.transAxes, -0.38, 0, ha="right", va="center", rotation=90)
 
 
 class Panel(NamedTuple):
@@ -179,14 +198,12 @@ def lines(palette: Palette, *panels: Panel) -> Figure:
             steps = (1,) if high > 100 * low else (1, 2, 5) if high > 4 * low else np.arange(1, 10, 0.5)
             axes.xaxis.set_major_locator(LogLocator(subs=tuple(steps)))
             axes.xaxis.set_major_formatter("{x:,.10g}")
-            axes.minorticks_off()
         elif panel.amounts:
             axes.set_xlim(0, 1.1 * max(max(curve.x) for curve in panel.curves))
             axes.locator_params("x", nbins=4)
             axes.xaxis.set_major_formatter("{x:,.10g}")
-        _name_axes(axes, panel.x, panel.y, panel.title)
         axes.set_ylim(0, min(max(axes.get_ylim()[1] * 1.08, 1), 109))
-        axes.grid()
+        _name_axes(axes, panel.x, panel.y, panel.title)
     return canvas.with_legend(handles)
 
 
@@ -201,24 +218,14 @@ def per_class(palette: Palette, classes: Sequence[str], curves: Sequence[Curve],
     handles: dict[str, Artist] = {}
     top = min(max((value for curve in curves for value in curve.y if not math.isnan(value)), default=0) * 1.08 + 1, 103)
     for axes, part in zip(canvas.axes, parts, strict=True):
-        axes.hlines(range(len(names[part])), 0, top, "#e4e7ec", lw=0.8)
+        axes.hlines(range(len(names[part])), 0, top, RULE, lw=0.8)
         for index, curve in enumerate(curves):
             places = np.arange(len(names[part])) + 0.3 * (index - (len(curves) - 1) / 2) / len(curves)
             style: dict[str, Any] = palette(curve.name) | ({"mfc": "white"} if curve.published else {})
             (handles[curve.label],) = axes.plot(curve.y[part], places, ls="", ms=4.5, clip_on=False, **style)
         axes.set(xlim=(0, top), ylim=(rows - 0.4, -0.6))
-        _name_rows(axes, range(len(names[part])), names[part], size)
-        _name_axes(axes, label)
+        _name_axes(axes, label, dict(enumerate(names[part])), size=size)
     return canvas.with_legend(handles)
-
-
-def _name_rows(axes: Axes, places: Iterable[float], names: Iterable[str], size: float = 8.5) -> None:
-    """Plain texts draw several times as fast as tick labels."""
-    beside = offset_copy(axes.get_yaxis_transform(), axes.get_figure(), x=-0.08)  # type: ignore[arg-type]
-    for place, name in zip(places, names, strict=True):
-        axes.text(0, place, name, ha="right", va="center", size=size, transform=beside)
-    axes.set_yticks([])
-    axes.grid(axis="x")
 
 
 def bars(palette: Palette, groups: Sequence[str], *panels: Panel) -> Figure:
@@ -232,8 +239,7 @@ def bars(palette: Palette, groups: Sequence[str], *panels: Panel) -> Figure:
             handles[curve.label] = axes.barh(places, curve.y, 0.72 / count, color=palette(curve.name)["color"])[0]
         named = groups if axes is canvas.axes[0] else []
         axes.set_ylim(len(groups) - 0.5, -0.5)
-        _name_rows(axes, range(len(named)), named)
-        _name_axes(axes, panel.x, title=panel.title)
+        _name_axes(axes, panel.x, dict(enumerate(named)), panel.title)
     return canvas.with_legend(handles)
 
 
@@ -260,8 +266,7 @@ def timeline(shown: Timeline, colours: Mapping[str, str]) -> Figure:
         centres.append(top + (depth - 1) / 2)
         top += depth + 0.6
     axes.set(xlim=(first, last), ylim=(top - 0.8, -0.8))
-    _name_rows(axes, centres, names)
-    _name_axes(axes, title)
+    _name_axes(axes, title, dict(zip(centres, names, strict=True)))
     axes.spines["left"].set_visible(False)
     return canvas.figure
 

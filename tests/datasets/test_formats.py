@@ -3,14 +3,13 @@
 import gzip
 import json
 
+import numpy as np
+import pandas as pd
 import pytest
-from helpers import detections, labels, tadbench
+from helpers import detections, findings, labels, saved, tadbench
 
 from tadbench.datasets import files
-from tadbench.datasets.formats import sheets
-from tadbench.datasets.formats.results import read_segments
-from tadbench.datasets.formats.side_files import read_video_list
-from tadbench.datasets.names import read_class_ids
+from tadbench.datasets.formats import results, sheets
 from tadbench.harness import InputError, evaluate, read_truth, recall
 
 ROWS = [("007", 1.5, 10.25, "NA", 0.9), ("1e5", 2.0, 4.0, "null", 1e-05)]
@@ -32,19 +31,33 @@ SAVED = {
     "quoted": '"video","start","end","label","score"\n"007","1.5","10.25","NA",".9"\n"1e5",2,4,"null",1E-05',
     "index and note": ',score,video,start,end,label,note\n0,0.9,007,1.5,10.25,NA,"a,\nb"\n1,1e-5,1e5,2,4,null,\n',
     "joined files": CSV.replace("\n1e5", "\nvideo,start,end,label,score\n1e5"),
+    "comments": "# run 3\n" + CSV + "# a,1,2,A,1\n#checked\n// a,1,2,A,1\n",
+    "clock times": CSV.replace("10.25", "0:00:10.25").replace("2,4", '00:02,"0:04,000"'),
+    "milliseconds": CSV.replace("start,end", "Onset (ms),offset_ms")
+    .replace("1.5,10.25", "1500,10250")
+    .replace("2,4", "2e3,4e3"),
+    "a duration": CSV.replace("start,end", "begin,duration").replace("10.25", "8.75").replace("2,4", "2,2"),
+    "seconds beside frames": "f-init,start_timestamp,stop,clip,Behaviour,type,conf\n"
+    "9,1.5,10.25,007,NA,x,.9\n9,2,4,1e5,null,x,1e-5",
+    "JSON with no wrapper": json.dumps({r[0]: [{"segment": r[1:3], "label": r[3], "score": r[4]}] for r in ROWS}),
     "JSON": json.dumps(
         {"results": {r[0]: [{"segment": [str(r[1]), r[2]], "label": r[3], "score": r[4]}] for r in ROWS}}
     ),
 }
 
 
-def saved(folder, content, name="in.csv"):
-    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return folder / name
+def read_segments(source):
+    return results.read_results(source).found
+
+
+@pytest.fixture(params=["small", "large"])
+def any_size(request, monkeypatch):
+    """Large tables go through another reader."""
+    monkeypatch.setattr(sheets, "LARGE", 0 if request.param == "large" else sheets.LARGE)
 
 
 @pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
-def test_a_saved_file_reads_as_the_clean_one(tmp_path, content):
+def test_a_saved_file_reads_as_the_clean_one(tmp_path, any_size, content):
     path = saved(tmp_path, content)
     assert read_segments(path).rows() == ROWS
     assert read_segments(saved(tmp_path, gzip.compress(path.read_bytes()), "in.csv.gz")).rows() == ROWS
@@ -55,7 +68,20 @@ FAULTY = {
     "NaN in text": (TEXT.replace("1.5", "nan"), "line 1: the start is empty, NaN"),
     "no column": (CSV.replace("score", "rank"), "no 'score' column"),
     "two columns": (CSV.replace("label", "confidence"), "no 'label' column"),
-    "a word": (CSV.replace("10.25", "0:10"), "line 2: the end '0:10' is not a number"),
+    "a word": (CSV.replace("10.25", "0:70"), "line 2: the end '0:70' is not a number"),
+    "a timecode": (CSV.replace("10.25", "00:00:10:06"), "line 2: .* timecode"),
+    "minutes taken for hours": (
+        "video,start,end,label,score\na,0:04:00,0:10:00,A,1\na,1:02:00,1:12:00,A,1",
+        "ends in :00",
+    ),
+    "two units": (CSV.replace("start", "start_frame"), "start is in frames and the end in seconds"),
+    "an offset that is no end": (CSV.replace("end", "offset"), "no 'end' column"),
+    "a name or a comment": (CSV + "#007,1,2,A,1", "line 4: '#007' may be a name or a comment"),
+    "two open quotes": (
+        CSV.replace("score", "score,note").replace("0.9", '0.9,"a').replace("e-05", 'e-05,5"'),
+        "line 2: a quote",
+    ),
+    "a workbook": (b"PK\x03\x04\x14\x00", "workbook"),
     "a short first row": ("007 1.5 10.25\n" + TEXT, "line 1: the label is empty"),
     "a long row": (CSV.replace("1.5", "1,5"), "line 2: 6 values"),
     "thousands": ("video;start;end;label;score\na;1;1,234;A;1\n", "line 2: the comma in '1,234'"),
@@ -69,7 +95,7 @@ FAULTY = {
 
 
 @pytest.mark.parametrize(("content", "message"), FAULTY.values(), ids=FAULTY)
-def test_a_fault_is_named_with_its_place(tmp_path, content, message):
+def test_a_fault_is_named_with_its_place(tmp_path, any_size, content, message):
     with pytest.raises(InputError, match=f"in.csv.*{message}"):
         read_segments(saved(tmp_path, content))
 
@@ -79,11 +105,37 @@ def test_thousands_separators_are_read_where_they_can_mean_nothing_else(tmp_path
     assert read_segments(saved(tmp_path, f"video;start;end;label;score\na;1;{number};A;1\n")).end.tolist() == [1234.5]
 
 
-def test_line_numbers_hold_across_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr(sheets, "_BLOCK_CHARACTERS", 64)
+def test_line_numbers_hold_across_batches(tmp_path, monkeypatch):
+    monkeypatch.setattr(sheets, "_ROWS_AT_ONCE", 7)
     assert read_segments(saved(tmp_path, TEXT * 50)).rows() == ROWS * 50
     with pytest.raises(InputError, match="line 102"):
         read_segments(saved(tmp_path, TEXT * 50 + "\na x 2 A 1\n"))
+
+
+@pytest.mark.parametrize("separator", " ,\t")
+def test_a_large_table_keeps_every_bit_and_every_name(tmp_path, monkeypatch, separator):
+    monkeypatch.setattr(sheets, "LARGE", 0)
+    monkeypatch.delattr(sheets.Sheet, "_rows")
+    rows = [
+        (f"{at % 9:03}", a, b, "07", c**9)
+        for at, (a, b, c) in enumerate(np.random.default_rng(0).random((999, 3)).tolist())
+    ]
+    assert read_segments(saved(tmp_path, "".join(separator.join(map(str, row)) + "\n" for row in rows))).rows() == rows
+
+
+@pytest.mark.parametrize("label", ["A", '}], "x": [{'])
+def test_a_large_json_file_reads_in_pieces_as_it_does_whole(tmp_path, monkeypatch, label):
+    monkeypatch.setattr(results, "_BYTES_AT_ONCE", 40)
+    table = {f"v{at}": [{"segment": [at, 9], "label": label, "score": 1}] * (at % 3) for at in range(9)}
+    rows = [(video, *row["segment"], label, 1) for video, own in table.items() for row in own]
+    for file in (
+        {"results": table},
+        {"results": table, "more": table},
+        {"old": {"results": {"z": table["v1"]}}, "results": table},
+    ):
+        assert read_segments(saved(tmp_path, json.dumps(file, indent=1))).rows() == rows
+    with pytest.raises(InputError, match="'v1' more than once"):
+        read_segments(saved(tmp_path, json.dumps({"results": table}).replace("v8", "v1")))
 
 
 @pytest.mark.parametrize("name", ["big.txt", "big.txt.gz"])
@@ -119,12 +171,16 @@ def test_custom_labels_ignore_letter_case_and_refuse_a_video_in_two_subsets(tmp_
         read_truth(saved(tmp_path, content + "a,2,3,walk,test\n"))
 
 
-def test_side_files_read_as_people_save_them(tmp_path):
-    assert read_class_ids(saved(tmp_path, 'id;name\r\n07;"Long jump"\r\n\r\n9;Diving;\r\n')) == {
-        "7": "Long jump",
-        "9": "Diving",
-    }
-    assert read_video_list(saved(tmp_path, "Video,why\n# gone\n-a_1,private\n\nb\n")) == ["-a_1", "b"]
+def test_a_dataframe_may_hold_clock_times_and_durations():
+    found = detections(("a", "1:00", "1:02.5", "A", "0.5"))
+    for own in (found, found.assign(start=pd.to_timedelta([60], "s"), end=pd.to_timedelta([62.5], "s"))):
+        assert read_segments(own).rows() == [("a", 60, 62.5, "A", 0.5)]
+
+
+def test_paths_match_bare_names_only_where_that_is_certain():
+    truth = labels(("anna/a", 0, 1, "A"), ("ben/a", 0, 1, "A"), ("ben/b.mp4", 0, 1, "A"), ("c", 0, 1, "A"))
+    scores = evaluate(detections(*((video, 0, 1, "A", 1) for video in ("a", "b", r"D:\data\c.avi"))), truth)
+    assert (findings(scores)["video_ids_matched"].count, findings(scores)["unlabelled_videos"].count) == (2, 1)
 
 
 def test_the_command_prints_only_json_and_names_a_mistake_without_a_traceback(tmp_path):

@@ -61,3 +61,12 @@ def activitynet_recall(truth, found, most, share, threshold):
     fraction = share * (most * len(videos) / max(sum(map(len, kept.values())), 1))
     used = {video: own[: int(len(own) * fraction)] for video, own in kept.items()}
     return sum(any(activitynet_tiou(row, other) >= threshold for other in used[row[0]]) for row in truth) / len(truth)
+
+
+def recall_kx(truth, found, label, k, threshold):
+    instances, recalled = [row for row in truth if row[3] == label], 0
+    for instance in instances:
+        own = sorted((row for row in found if (row[0], row[3]) == (instance[0], label)), key=lambda row: row[4])[::-1]
+        best = own[: k * sum(row[0] == instance[0] for row in instances)]
+        recalled += any(threshold <= activitynet_tiou(instance, row) < math.inf for row in best)
+    return recalled / len(instances)

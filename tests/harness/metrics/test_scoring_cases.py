@@ -28,7 +28,7 @@ def test_the_official_value_stands_and_the_audit_says_why(truth, found, thumos, 
     for protocol, expected in (("activitynet", activitynet), ("thumos14", thumos)):
         scores = evaluate(detections(*found), labels(*truth), protocol=protocol, tiou=0.5, diagnose=True, bootstrap=20)
         assert scores.mAP == [expected]
-    assert code in findings(scores) if code else not scores.audit
+    assert code in findings(scores) if code else findings(scores).keys() == {"too_few_videos"}
 
 
 def json_labels(path, **videos):
@@ -124,7 +124,7 @@ def test_turn_forgets_videos_without_proposals_unless_asked():
 
 @pytest.mark.parametrize("protocol", ["activitynet", "turn"])
 def test_no_proposals_recall_nothing(protocol):
-    scores = recall(detections(), labels(ONE), protocol=protocol, fps=30)
+    scores = recall(detections(), labels(ONE), protocol=protocol, units="frames", fps=30)
     assert (max(scores.AR), scores.AUC_percent) == (0, 0)
 
 
@@ -144,8 +144,40 @@ def test_the_diagnosis_tells_the_kinds_apart():
         ("a", 20, 26, "A", 0.4),  # confusion
     )
     diagnosis = evaluate(found, truth, tiou=0.5, diagnose=True).diagnosis
-    assert [(m.count, m.among_top, m.mAP_gain) for m in diagnosis.false_positives] == [(1, 0, 0)] * 4 + [(1, 1, 0.125)]
+    # With N = 1.5, A's one hit at a recall of a half has the precision 0.75 / (0.75 + 1), and 1 without the background.
+    gain = pytest.approx((1 - 0.75 / 1.75) * 0.5 / 2)
+    assert [(m.count, m.among_top, m.mAP_gain) for m in diagnosis.false_positives] == [(1, 0, 0)] * 4 + [(1, 1, gain)]
     assert [(group.instances, group.missed) for group in diagnosis.misses] == [(1, 1), (0, 0), (2, 1), (0, 0), (0, 0)]
+
+
+def test_of_two_instances_that_tie_the_first_in_the_file_judges_a_detection():
+    found = detections(("a", 0, 10, "Diving", 0.9), ("a", 0, 10, "Diving", 0.8))
+    for truth, kind in ((TWO_LABELS, "duplicate"), (TWO_LABELS[::-1], "wrong label")):
+        mistakes = evaluate(found, labels(*truth), diagnose=True).diagnosis.false_positives
+        assert [mistake.kind for mistake in mistakes if mistake.count] == [kind]
+
+
+def test_a_match_far_down_the_ranking_counts_as_a_miss():
+    for misses, missed in ((18, 0), (19, 1)):  # The precision is 1/19, and then 0.05.
+        found = detections(*[("a", 50, 60, "A", 0.9)] * misses, (*ONE, 0.1))
+        assert sum(own.missed for own in evaluate(found, labels(ONE), diagnose=True).diagnosis.misses) == missed
+
+
+@pytest.mark.parametrize(
+    ("truth", "found", "cause"),
+    [
+        ([], [(0, 6, 0.9), (0, 9, 0.5)], "lower, chiefly because it gives each instance its tightest"),
+        ([(20, 30, "Ambiguous")], [(20, 30, 0.9), (0, 10, 0.5)], "higher, chiefly because it leaves out"),
+        ([(20, 30, "A")], [(50, 60, 0.9), (0, 10, 0.8), (20, 30, 0.7)], "does not interpolate"),
+    ],
+)
+def test_the_kits_score_comes_with_the_cause_of_its_difference(truth, found, cause):
+    truth = labels(*(("video_test_1", *row) for row in [(0, 10, "A"), *truth]))
+    found = detections(*(("video_test_1", start, end, "A", score) for start, end, score in found))
+    scores, kit = evaluate(found, truth, tiou=0.5), evaluate(found, truth, tiou=0.5, protocol="thumos14")
+    assert (scores.protocol, scores.official.mAP, kit.official.mAP) == ("activitynet", kit.mAP, kit.mAP)
+    assert cause in scores.official.why
+    assert not kit.official.why
 
 
 @pytest.mark.parametrize("tiou", ["0", "50", "x", "0.5:0:1", "nan", ""])

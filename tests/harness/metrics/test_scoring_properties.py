@@ -9,11 +9,13 @@ from helpers import detections, findings, labels
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tadbench.harness import compare, evaluate, read_truth, recall
+from tadbench.datasets.segments import Segments, pairwise_tiou
+from tadbench.harness import evaluate, read_truth, recall
 from tadbench.harness.metrics.alignment import align
-from tadbench.harness.metrics.bootstrap import weighted_map
+from tadbench.harness.metrics.arrays import near_pairs, ranking
 from tadbench.harness.metrics.matching import Matching
 from tadbench.harness.metrics.protocols import PROTOCOLS
+from tadbench.harness.metrics.uncertainty import leave_each_out
 
 VIDEOS, THRESHOLDS = ["b", "a", "c"], [0.1, 1 / 3, 0.5, 1.0]
 BASE = [("a", 0, 4, "A"), ("b", 2, 6, "B")]
@@ -42,19 +44,49 @@ def test_recall_equals_the_plain_loop(truth, found, most):
         assert scores.AR[point] == pytest.approx(np.mean(expected))
 
 
-@pytest.mark.parametrize("protocol", ["thumos14", "activitynet"])
-@given(truths, founds, st.tuples(st.integers(1, 3), st.integers(1, 3), st.integers(0, 3)))
-def test_a_bootstrap_round_equals_scoring_the_repeated_videos(protocol, truth, found, copies):
-    found = [(*row[:4], rank) for rank, row in enumerate(found)]
-    times = dict(zip(VIDEOS, copies, strict=True))
-    matching = Matching(align(detections(*found), read_truth(labels(*truth, *VIDEOS))), PROTOCOLS[protocol], [0.3])
-    more_truth, more_found = (
-        [(f"{r[0]}{n}", *r[1:]) for r in rows for n in range(times[r[0]])] for rows in (truth, found)
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+@given(truths, founds)
+def test_leaving_a_video_out_equals_scoring_without_it(protocol, truth, found):
+    truth += [("c", 1, 5, "A"), ("c", 1, 5, "B")]
+    matching = Matching(align(detections(*found), read_truth(labels(*truth))), PROTOCOLS[protocol], [0.3])
+    (left_out,) = leave_each_out(matching, {name: at for at, name in enumerate(VIDEOS)})
+    for name, score in zip(VIDEOS[:2], left_out, strict=False):
+        rest = [[row for row in rows if row[0] != name] for rows in (truth, found)]
+        assert score == pytest.approx(np.mean([getattr(plain_loops, protocol)(*rest, label, 0.3) for label in "AB"]))
+
+
+@given(truths, founds)
+def test_recall_at_kx_equals_the_plain_loop(truth, found):
+    scores = evaluate(detections(*found), labels(*truth, *VIDEOS), tiou=THRESHOLDS[::-1])
+    for k in (1, 5):
+        expected = [np.mean([plain_loops.recall_kx(truth, found, c, k, t) for c in "AB"]) for t in THRESHOLDS[::-1]]
+        assert scores.recall.at[f"{k}x"] == pytest.approx(expected)
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 2), st.floats(allow_nan=False) | st.integers(0, 9).map(lambda n: 1 + n * 2e-16)))
+)
+def test_ranking_equals_a_stable_sort(rows):
+    group, value = np.array([row[0] for row in rows], int), np.array([row[1] for row in rows], float)
+    ties = np.arange(len(rows))[::-1]
+    assert ranking(group, value, ties).tolist() == sorted(ties.tolist(), key=lambda at: (group[at], -value[at]))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pairing_finds_every_overlap_and_few_more_under_long_and_empty_labels(seed):
+    rng = np.random.default_rng(seed)
+    starts, lengths = rng.uniform(-5, 3000, (2, 1500)), rng.choice([0, 1, 2, 5], (2, 1500)) * rng.random((2, 1500))
+    starts[1, :30], lengths[1, :30] = rng.uniform(0, 1000, 30), [1e9, 3000, *rng.uniform(0, 300, 28)]
+    found, truth = (
+        Segments.of([("a", a, a + b, "A", 1) for a, b in zip(*own, strict=True)])
+        for own in zip(starts, lengths, strict=True)
     )
-    expected = np.mean([getattr(plain_loops, protocol)(more_truth, more_found, label, 0.3) for label in "AB"])
-    assert weighted_map(matching, np.array([[times[name]] for name in matching.found.videos])).item() == pytest.approx(
-        expected
-    )
+    pairs = list(zip(*(own.tolist() for own in near_pairs(found, truth, by_class=True)), strict=True))
+    is_empty = (lengths[0] == 0)[:, None] & (lengths[1] == 0)
+    needed = set(map(tuple, np.argwhere((pairwise_tiou(found.spans, truth.spans) > 0) | is_empty).tolist()))
+    assert len(set(pairs)) == len(pairs)
+    assert needed <= set(pairs)
+    assert len(pairs) < len(needed) + 10 * len(found)
 
 
 @settings(max_examples=40)
@@ -64,16 +96,3 @@ def test_the_tie_range_is_what_the_orders_give(starts):
     values = [100 * plain_loops.activitynet(truth, order, "A", 0.5) for order in permutations(found)]
     finding = findings(evaluate(detections(*found), labels(*truth), tiou=0.5)).get("tied_scores")
     assert f"from {min(values):.2f} to {max(values):.2f}" in finding.message if finding else np.ptp(values) < 1e-9
-
-
-def test_intervals_have_the_binomial_width_and_the_paired_test_sees_a_small_steady_lead():
-    truth = labels(*((f"v{n}", 0, 10, "A") for n in range(400)))
-    half, more = (detections(*((f"v{n}", 0, 10, "A", n) for n in range(count))) for count in (200, 212))
-    low, high = evaluate(half, truth, tiou=0.5, bootstrap=2000).intervals.mAP[0]
-    assert (low, high) == pytest.approx((0.5 - 1.96 * 0.025, 0.5 + 1.96 * 0.025), abs=0.005)
-    best, second, _ = compare({"half": half, "same": half, "more": more}, truth, tiou=0.5).methods
-    assert best.name == "more"
-    assert best.interval[0] < second.interval[1]
-    assert best.over["half"].lead == pytest.approx(0.03)
-    assert best.over["half"].p_value < 0.01
-    assert second.over["same"].p_value == 1
