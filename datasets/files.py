@@ -135,6 +135,14 @@ def parse_json(path: Path | str, content: memoryview | msgspec.Raw, kind: type[T
         raise InputError(f"{path}, line {line}, near {near!r}: {cause}.") from None
 
 
+def encoded(dictionary: Mapping[str, Any]) -> memoryview:
+    """A dictionary as JSON, so that it goes the way of its file. Its numbers may be numpy's or torch's."""
+    try:
+        return memoryview(msgspec.json.encode(dictionary, enc_hook=lambda value: value.tolist()))
+    except (AttributeError, TypeError) as error:
+        raise InputError(f"The dictionary holds more than numbers, text, lists and arrays ({error}).") from None
+
+
 def read_json(path: Path, kind: type[T]) -> T:
     """Read a typed JSON file."""
     return parse_json(path, read_utf8(path), kind)

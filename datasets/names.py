@@ -19,26 +19,43 @@ def video_stem(name: str) -> str:
     return unicodedata.normalize("NFC", _SUFFIX.sub("", name))
 
 
+def same_videos(names: Iterable[str]) -> dict[str, str]:
+    """One spelling for the ids of one file that differ only in a suffix, or in characters that do not show."""
+    shown = {name: " ".join(name.translate(_INVISIBLE).split()) for name in names}
+    listed = set(shown.values())
+    return {name: stem if (stem := video_stem(own)) in listed else name for name, own in shown.items()}
+
+
+def loose(video: str) -> str:
+    """What ids have in common that differ in a folder, a suffix, letter case or a spreadsheet's leading zeros."""
+    name = fold(_file_name(video_stem(video)))
+    return class_id(name) or name
+
+
 def match_videos(names: Iterable[str], known: Iterable[str], *, by_name: bool = False) -> list[str]:
     """Each name as `known` spells it, with or without `v_` and a suffix. A name that is not there stays as it is.
 
-    `by_name` also matches a path to a bare name, where only one path has that name.
+    `by_name` also matches two ids that are `loose`ly the same, if no others are and at most one has a folder.
     """
     names, exact = list(names), known if isinstance(known, set) else set(known)
     if exact.issuperset(names):
         return names
     stems = {video_stem(other): other for other in sorted(exact)}
-    sides = (stems, set(map(video_stem, names))) if by_name else ((), ())
-    theirs, ours = (Counter(map(_file_name, side)) for side in sides)
-    stems = {name: own for stem, own in stems.items() if theirs[name := _file_name(stem)] == 1} | stems
 
     def match(stem: str) -> str | None:
-        found = stems.get(stem) or stems.get(stem.removeprefix("v_")) or stems.get(f"v_{stem}")
-        if found or (name := _file_name(stem)) == stem or ours[name] != 1:
-            return found
-        return bare if (bare := match(name)) and _file_name(bare) == bare else None
+        return stems.get(stem) or stems.get(stem.removeprefix("v_")) or stems.get(f"v_{stem}")
 
-    return [name if name in exact else match(video_stem(name)) or name for name in names]
+    matched = {name: name if name in exact else match(video_stem(name)) for name in names}
+    if by_name and None in matched.values():
+        ours, theirs = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+        for side, ids in ((ours, matched), (theirs, exact)):
+            for own in ids:
+                side[loose(own).removeprefix("v_")].append(own)
+        for key, (name, *others) in ours.items():
+            pair = [name, *theirs[key]]
+            if not matched[name] and not others and len(pair) == 2 and any(_file_name(own) == own for own in pair):
+                matched[name] = pair[1]
+    return [matched[name] or name for name in names]
 
 
 def _file_name(path: str) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .errors import InputError, some
 from .files import digest
-from .names import fold, match_videos
+from .names import class_id, fold, loose, match_videos
 from .segments import Flags, Floats, Segments
 
 Span = tuple[str, float, float, str]
@@ -74,7 +74,10 @@ class Truth:
         uses, usual = Counter(classes), dict[str, str]()
         for label, count in zip(rows.labels, np.bincount(rows.label).tolist(), strict=True):
             uses[label] += count
-        keys = {label: label if len(ids_of[fold(label)]) > 1 else fold(label) for label, _ in uses.most_common()}
+        keys = {
+            label: label if len(ids_of[fold(label)]) > 1 else class_id(label) or fold(label)
+            for label, _ in uses.most_common()
+        }
         spelling = {label: usual.setdefault(key, label) for label, key in keys.items()}
         names = sorted(name for name in usual.values() if fold(name) != fold(AMBIGUOUS))
         code_of = {name: code for code, name in enumerate(names)}
@@ -137,6 +140,14 @@ class Truth:
     def ambiguous(self) -> Segments:
         """The spans that are neither action nor background."""
         return self.spans[self.spans.label < 0]
+
+    def namesakes(self) -> list[list[str]]:
+        """Videos whose ids are so alike that they may be one. Files of one name in different folders are not."""
+        alike = defaultdict(list)
+        for video in self.videos:
+            is_plain = "." not in video and "/" not in video and "\\" not in video and not video.isdigit()
+            alike[video.lower() if is_plain else loose(video)].append(video)
+        return [own for own in alike.values() if len(own) > 1 and not all("/" in name or "\\" in name for name in own)]
 
     def sha256(self) -> str:
         """A hash of the labels' meaning, whatever file they came from."""

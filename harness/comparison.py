@@ -23,6 +23,7 @@ from tadbench.reports.results import Comparison, Effort, Entry, Results
 
 from .metrics import uncertainty
 from .metrics.alignment import align, for_task, refuse_idle_rates
+from .metrics.diagnosis import diagnose
 from .metrics.matching import Matching
 from .metrics.official import official_scores
 from .metrics.proposals import recall
@@ -168,6 +169,11 @@ def _entry(
         key: main if own == main.protocol else Matching(main.aligned, own, main.thresholds)
         for key, own in PROTOCOLS.items()
     }
+    summary, whole = summarise(main), matchings[main.thresholds[0]]
+    is_averaged = (
+        BENCHMARKS[main.aligned.truth.benchmark].diagnoses_every_threshold and whole.thresholds == thresholds == common
+    )
+    summary.diagnosis = diagnose(whole if is_averaged else main)
     return Entry(
         name=name,
         files=files,
@@ -176,7 +182,7 @@ def _entry(
         interval=None,
         over={},
         by_protocol={key: float(own.table.mean()) for key, own in others.items()},
-        scores=summarise(main, diagnose=True),
+        scores=summary,
         precision=main.precision_curve(0, _RECALLS).tolist(),
         proposals=recall(main.aligned.found, main.aligned.truth),
         official=official_scores([(matchings[level], level) for level in common]),

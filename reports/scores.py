@@ -103,6 +103,8 @@ class Diagnosis(Struct):
     misses: list[LengthGroup]
     thresholds: list[float] = []
     N: float | None = None
+    left_out: int = 0
+    """The instances that DETAD drops: those of no length and, on its benchmarks, those longer than their video."""
     average_mAP_N: float | None = None
     AP_N: dict[str, float] = {}
     top_ranked: TopRanked | None = None

@@ -11,6 +11,7 @@ from tadbench.datasets.truth import Span, Truth
 from .specification import Benchmark
 
 CLASS_IDS = {str(number): f"c{number:03}" for number in range(157)}
+_ACTION = r"\s*(c\d{3})\s+(-?\d+\.?\d*)\s+(-?\d+\.?\d*)\s*"
 _HEADINGS = ("id", "actions", "length")
 
 
@@ -20,15 +21,15 @@ def read_labels(sheet: Sheet) -> Truth | None:
         return None
     table = sheet.read(["id", "actions"], ["length"])
     table.require("id", "length")
-    videos, spans = table.text("id"), list[Span]()
+    videos, spans, classes = table.text("id"), list[Span](), set(CLASS_IDS.values())
     durations = dict(zip(videos, table.numbers["length"].tolist(), strict=True))
     if len(durations) < len(videos):
         row = next(row for row, video in enumerate(videos) if videos.index(video) < row)
         raise table.error(row, f"{videos[row]} has a row already. Keep one.")
     for row, (video, actions) in enumerate(zip(videos, table.text("actions"), strict=True)):
         for action in filter(str.strip, actions.split(";")):
-            if not (found := re.fullmatch(r"\s*(c\d{3})\s+(-?\d+\.?\d*)\s+(-?\d+\.?\d*)\s*", action)):
-                raise table.error(row, f"{action[:40]!r} is no action. Write it like 'c077 12.10 18.00'.")
+            if not (found := re.fullmatch(_ACTION, action)) or found[1] not in classes:
+                raise table.error(row, f"{action[:40]!r} is no action like 'c077 12.10 18.00', from c000 to c156.")
             spans.append((video, float(found[2]), float(found[3]), found[1]))
     subset = re.search("train|test", sheet.path.name.lower())
     truth = Truth.of(sheet.path, spans, dict.fromkeys(videos, subset[0] if subset else "all"), CLASS_IDS.values())
@@ -36,8 +37,10 @@ def read_labels(sheet: Sheet) -> Truth | None:
 
 
 def recognise(truth: Truth) -> Truth | None:
-    """Conversions have its five-character ids, and many classes. Those of super-events have only numbers."""
-    if len(truth.classes) < 50 or not all(re.fullmatch(r"[0-9A-Z]{5}", video) for video in truth.videos):
+    """Conversions have its five-character ids, and nearly all its classes. Those of super-events have only numbers."""
+    if not 140 <= len(truth.classes) <= len(CLASS_IDS) or not all(
+        re.fullmatch(r"[0-9A-Z]{5}", own) for own in truth.videos
+    ):
         return None
     is_numbered = set(truth.classes) <= CLASS_IDS.keys()
     return replace(truth.renamed(CLASS_IDS), class_ids=CLASS_IDS) if is_numbered else truth

@@ -1,5 +1,6 @@
 """The user's own data: `videos/` or `features/`, and `annotations` in any format that tadbench reads."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,7 +30,7 @@ def label_paths(root: Path) -> list[Path]:
         raise InputError(f"{root} holds both {paths[0]} and {paths[1]}. Name the folder of one.")
     if paths:
         return paths[:1]
-    others = [path for path in find(root, r".+\.(csv|tsv|txt|json|eaf)(\.gz)?") if path.name.lower() != VIDEO_TABLE]
+    others = find(root, r"(?!videos\.csv$|classes\.|class_list\.|readme\.).+\.(csv|tsv|txt|json|eaf)(\.gz)?")
     names = {path: [root.resolve().name, *path.relative_to(root).parent.parts] for path in others}
     inside = [path for path in others if "annotations" in map(str.lower, names[path])]
     return inside or [path for path in others if path.suffix.lower() == ".eaf"]
@@ -44,16 +45,19 @@ def find_labels(root: Path) -> Truth:
             f"{root} holds no annotations.csv with the columns video,start,end,label,subset, and no other labels "
             "(docs/datasets.md)."
         )
-    truth = replace(joined(root, [read_file(path) for path in paths]), benchmark=BENCHMARK.name)
+    source = paths[0] if re.fullmatch("|".join(LABEL_FILES), paths[0].name, re.IGNORECASE) else root
+    truth = replace(joined(root, [read_file(path) for path in paths]), benchmark=BENCHMARK.name, source=str(source))
     table = _video_table(Path(truth.source)) if truth.in_frames or list(truth.subsets) == ["all"] else None
-    if table and table.has("fps"):
+    if table and table.has("fps") and truth.in_frames:
         truth = replace(truth, rates={**truth.rates, **read_rates(table.path, truth.videos)})
     return _divided(truth, table) if table and table.has("subset") and list(truth.subsets) == ["all"] else truth
 
 
 def _video_table(labels: Path) -> Sheet | None:
-    path = (labels if labels.is_dir() else labels.parent) / VIDEO_TABLE
-    return Sheet(path, read_text(path), ("video", "subset", "fps"), least=1) if path.is_file() else None
+    folder = labels if labels.is_dir() else labels.parent
+    beside = (path for pattern in ("*.[cC][sS][vV]", "annotations/*.[cC][sS][vV]") for path in folder.glob(pattern))
+    path = next((path for path in beside if path.name.lower() == VIDEO_TABLE), None)
+    return Sheet(path, read_text(path), ("video", "subset", "fps"), least=1) if path else None
 
 
 def _values(truth: Truth, sheet: Sheet, column: str) -> dict[str, str]:

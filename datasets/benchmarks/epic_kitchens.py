@@ -25,6 +25,10 @@ def read_labels(sheet: Sheet) -> Truth | None:
         return None
     table = sheet.read(["video"], ["start", "end", "verbclass", "nounclass"])
     table.require("video", *table.numbers)
+    if any(cell.count(":") == 1 for cell in sheet.read(["start"], []).texts["start"][1]):
+        raise InputError(
+            f"{sheet.path}: its times have lost their hours, as in a spreadsheet. Use the file as it came."
+        )
     videos, (start, end, verbs, nouns) = table.text("video"), (own.tolist() for own in table.numbers.values())
     labels = [f"{verb:g},{noun:g}" for verb, noun in zip(verbs, nouns, strict=True)]
     subset = re.search("train|validation", sheet.path.name.lower())
@@ -58,7 +62,11 @@ def is_class(truth: Truth, label: str) -> bool:
 
 def recognise(truth: Truth) -> Truth | None:
     """Conversions have one task's classes."""
-    is_own = len(truth.classes) >= 50 and all(re.fullmatch(r"P\d\d_\d{2,3}", video) for video in truth.videos)
+    is_own = (
+        len(truth.classes) >= 70
+        and len(truth.videos) >= 130
+        and all(re.fullmatch(r"P\d\d_\d{2,3}", video) for video in truth.videos)
+    )
     return truth if is_own else None
 
 

@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tadbench.datasets.errors import InputError, UnreadableVideo, some
-from tadbench.datasets.files import Entries, PathLike, as_text, distinct, find, is_json, parse_json, read_utf8
+from tadbench.datasets.files import Entries, PathLike, as_text, distinct, encoded, find, is_json, parse_json, read_utf8
 from tadbench.datasets.formats import table_labels
 from tadbench.datasets.formats.arrays import Arrays
 from tadbench.datasets.formats.sheets import NoTable, Sheet
@@ -25,7 +25,7 @@ from .specification import Benchmark
 if TYPE_CHECKING:
     import pandas as pd
 
-TruthLike: TypeAlias = "PathLike | pd.DataFrame | Truth"
+TruthLike: TypeAlias = "PathLike | pd.DataFrame | Mapping[str, Any] | Truth"
 
 
 def read_truth(source: TruthLike, fps: Rates = None) -> Truth:
@@ -38,6 +38,8 @@ def read_truth(source: TruthLike, fps: Rates = None) -> Truth:
         if fps is None:
             return source
         truth = source
+    elif isinstance(source, Mapping) and "database" in source:
+        truth = _recognised(_read_json(Path("The labels"), encoded(source)))
     elif not isinstance(source, str | os.PathLike):
         truth = _recognised(table_labels.read_labels(Arrays(source)))
     elif (path := Path(source)).is_dir():

@@ -14,12 +14,16 @@ from .tables import Columns, Table
 
 
 class Arrays(Columns):
-    """Whatever has `items()` of headings and columns."""
+    """A DataFrame, a dictionary of columns, or a list of rows that are dictionaries."""
 
     def __init__(self, columns: Any) -> None:
+        if isinstance(columns, list) and columns and all(isinstance(row, Mapping) for row in columns):
+            columns = {heading: [row.get(heading) for row in columns] for heading in columns[0]}
         kind = "dictionary" if isinstance(columns, Mapping) else "DataFrame"
-        if not isinstance(columns, Mapping) and not hasattr(columns, "iloc"):
+        if not isinstance(columns, Mapping) and not hasattr(columns, "columns"):
             raise InputError(f"Give a path, a pandas DataFrame or a dictionary, not a {type(columns).__name__}.")
+        if kind == "DataFrame" and any(columns.index.names) and {*columns.index.names}.isdisjoint(columns.columns):
+            columns = columns.reset_index()
         pairs = list(columns.items()) or [(name, []) for name in ("video", "start", "end", "label", "score")]
         super().__init__(f"The {kind}", [heading for heading, _ in pairs])
         self._columns = [column for _, column in pairs]
@@ -35,6 +39,7 @@ class Arrays(Columns):
         table.numbers = {name: _numbers(name, columns[name], cells) for name in numbers}
         table.texts = {name: _texts(columns[name]) for name in texts}
         cells.check()
+        table.has_clock_times = bool(cells.clocks)
         return table
 
 

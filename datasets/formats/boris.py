@@ -36,7 +36,7 @@ def is_export(sheet: Sheet) -> bool:
 def read_labels(sheet: Sheet) -> Truth:
     """Read the states, in seconds of their own media file. Point events have no length, and are left out."""
     kind, times = (
-        "status" if sheet.has("status") else "behaviortype",
+        "behaviortype" if sheet.has("behaviortype") else "status",
         ["start", "end"] if sheet.has("start") else ["time"],
     )
     modifiers = [heading for heading in sheet.headings if heading.startswith("modifier")]
@@ -101,7 +101,9 @@ def _in_media(sheet: Sheet, table: Table, states: list[_State]) -> Iterator[tupl
     files, observations = _files(table), table.text("observationid")
     sources, lengths, offsets = map(table.text, ("source", "mediaduration", "timeoffset"))
     played = defaultdict[str, dict[str, None]](dict)
-    for observation, file in zip(observations, files, strict=True):
+    for row, (observation, file) in enumerate(zip(observations, files, strict=True)):
+        if above["player1"] and file not in (*above["player1"], *_NO_FILE):
+            raise table.error(row, f"{file} is not the media file that the top of the export names. Join no exports.")
         played[observation] |= dict.fromkeys(above["player1"] or [file] * (file not in _NO_FILE))
     for row, start, end in states:
         listed = re.split(r"player #\d+:", sources[row])[1:2]

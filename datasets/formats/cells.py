@@ -27,13 +27,19 @@ def clock_seconds(cell: str) -> float | None:
     return (3600 * int(found[1] or 0) + 60 * int(found[2])) + float(found[3].replace(",", ".")) if found else None
 
 
+def positive_number(cell: str) -> float | None:
+    """A rate or a length such as "25", "29,97 fps" or "30000/1001"; None for anything else."""
+    found = re.fullmatch(r"(?i)(\d*[.,]?\d+)(?:/([1-9]\d*))? ?(?:fps|hz|s)?", cell.strip())
+    return (float(found[1].replace(",", ".")) / int(found[2] or 1) or None) if found else None
+
+
 class Numbers:
     """Reads one file's numeric cells. What a comma or a clock time means may show only in its other cells."""
 
     def __init__(self, error: Callable[[int, str], InputError]) -> None:
         self._error, self._points = error, False
         self._commas: list[tuple[int, str]] = []
-        self._clocks: dict[str, int] = {}
+        self.clocks: dict[str, int] = {}
 
     def column(self, name: str, cells: Sequence[str], lines: Sequence[int]) -> Floats:
         """The cells' values, with NaN for an empty one."""
@@ -46,7 +52,7 @@ class Numbers:
 
     def _value(self, name: str, cell: str, line: int) -> float:
         if ":" in cell and name in ("start", "end", "duration") and (seconds := clock_seconds(cell)) is not None:
-            self._clocks.setdefault(cell, line)
+            self.clocks.setdefault(cell, line)
             return seconds
         if re.fullmatch(TIMECODE, cell):
             raise self._error(line, f"the {name} {cell!r} is a timecode that ends in frames. Write it like 0:01:02.5.")
@@ -70,10 +76,11 @@ class Numbers:
                 f"the comma in {cell!r} may mark decimals or thousands. "
                 "Write all numbers with a decimal point and no thousands separator.",
             )
-        if len(self._clocks) > 2 and all(re.fullmatch(r"\d+:\d\d:00", cell) for cell in self._clocks):
-            cell, line = next(iter(self._clocks.items()))
+        hourly = [cell for cell in self.clocks if cell.count(":") == 2]
+        are_minutes = len(hourly) == len(self.clocks) > 2 or all(int(cell.split(":")[0]) >= 24 for cell in hourly)
+        if hourly and are_minutes and all(cell.endswith(":00") for cell in hourly):
             raise self._error(
-                line,
-                f"every time ends in :00, like {cell!r}, as when a spreadsheet takes minutes and seconds for hours and "
-                "minutes. Write the times in seconds, or end one in :00.0 if they are whole minutes.",
+                self.clocks[hourly[0]],
+                f"every h:mm:ss ends in :00, like {hourly[0]!r}, as when a spreadsheet takes minutes for hours. "
+                "Write the times in seconds, or end one in :00.0 if they are whole minutes.",
             )

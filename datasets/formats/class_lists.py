@@ -45,11 +45,12 @@ def read_class_list(source: ClassesLike, known: Collection[str] = ()) -> ClassLi
         if isinstance(values, dict):
             distinct(path, parse_json(path, content, Entries))
         return _from_values(str(path), values)
-    lines = [
-        (at, line.rstrip(" \t,;}]").lstrip(" {[")) for at, line in enumerate(as_text(path, content).splitlines(), 1)
-    ]
-    wanted = {fold(name) for name in known}
-    readings = [own for rows in _splits([own for own in lines if own[1]]) for own in _readings(rows, wanted)]
+    text, wanted = as_text(path, content), {fold(name) for name in known}
+    if re.fullmatch(r"\s*\{[^\n]*\}\s*", text):  # Python's dictionary, printed on one line.
+        text = re.sub(r"(?<=['\"]),\s*(?=\d+:)", "\n", text)
+    lines = [(at, line.rstrip(" \t,;}]").lstrip(" {[")) for at, line in enumerate(text.splitlines(), 1)]
+    lines = [(at, line) for at, line in lines if line and (not re.match(COMMENT, line) or fold(line) in wanted)]
+    readings = [own for rows in _splits(lines) for own in _readings(rows, wanted)]
     if not readings:
         raise InputError(f"{path} names no class. Write one a line, like '7 BaseballPitch'.")
     counted, entries = max(readings, key=lambda own: len(wanted & {fold(name) for _, _, name in own[1]}))
@@ -63,8 +64,13 @@ def read_class_list(source: ClassesLike, known: Collection[str] = ()) -> ClassLi
 
 
 def _from_values(source: str, values: Any) -> ClassList:
-    pairs = list(values.items() if isinstance(values, Mapping) else enumerate(values))
-    if isinstance(values, Mapping) and len(pairs) == 1 and isinstance(pairs[0][1], list | dict):
+    if isinstance(values, set | frozenset):
+        raise InputError("A set of classes has no order, and so no ids. Give a list.")
+    is_keyed = hasattr(values, "items")
+    pairs = list(values.items() if is_keyed else enumerate(values))
+    if pairs and all(isinstance(own, dict) and {"id", "name"} <= own.keys() for _, own in pairs):
+        is_keyed, pairs = True, [(own["id"], own["name"]) for _, own in pairs]
+    if is_keyed and len(pairs) == 1 and isinstance(pairs[0][1], list | dict):
         return _from_values(source, pairs[0][1])
     if any(isinstance(name, list | dict) for _, name in pairs):
         raise InputError(f'{source} must be a list of names, or give each id its name, like {{"7": "Diving"}}.')
@@ -75,12 +81,11 @@ def _from_values(source: str, values: Any) -> ClassList:
         if not (number := class_number(str(key))) or number in names:
             raise InputError(f"{source}: the id {key!r} is no whole number, or names two classes. Give each its own.")
         names[number] = str(name).strip()
-    return ClassList(source, names, bool(names) and not isinstance(values, Mapping))
+    return ClassList(source, names, bool(names) and not is_keyed)
 
 
 def _splits(lines: Sequence[tuple[int, str]]) -> Iterator[_Lines]:
     """The ways to cut the lines into cells that suit most of them, the likeliest first."""
-    lines = [(at, line) for at, line in lines if not re.match(rf"{COMMENT}\s", line)]
     cuts = [[(at, split_line(line, own)) for at, line in lines] for own in SEPARATORS]
     for pattern in _BY_BLANKS:
         cuts.append([(at, [*own.groups()] if (own := re.fullmatch(pattern, line)) else [line]) for at, line in lines])

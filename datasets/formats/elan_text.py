@@ -57,20 +57,20 @@ def _by_annotation(rows: list[_Row]) -> list[Annotation]:
     """No header says which options were ticked, so find the columns under which every row adds up.
 
     A row has a tier and a participant or fewer, then a begin, an end and perhaps a duration, each in one to four
-    spellings, and then the value. With only two times, nothing adds up, and any table might look the same.
+    spellings, and then the value. One name before times in one spelling could be a video in any table, and two times
+    alone add up to nothing: those are taken only with little else beside them.
     """
-    rows = list(dropwhile(lambda row: sum(map(is_number, row[2])) < 2, rows))
+    rows = list(dropwhile(lambda row: not any(map(is_number, row[2])), rows))
     for spellings, times, names in product((4, 3, 2, 1), (3, 2), (2, 1, 0)):
         last = names + spellings * times
-        if last == names + 2 and not all(
-            len(own) == last + 1 and not any(own[1:names]) and names != 1 for _, _, own in rows
-        ):
+        is_bare = all(len(own) == last + 1 and not any(own[1:names]) for _, _, own in rows)
+        if (names, spellings) == (1, 1) or (last == names + 2 and not is_bare):
             continue
         blocks = [cells[names:last] for _, _, cells in rows]
         in_milliseconds = spellings == 1 and all(cell.isdigit() for own in blocks for cell in own)
         read = list(takewhile(bool, (_times(own, spellings, times, in_milliseconds) for own in blocks)))
         # Whole seconds, as a spreadsheet saves them, look like very few milliseconds.
-        if rows and len(read) == len(rows) and not (in_milliseconds and max(own[1] - own[0] for own in read) < 0.2):
+        if rows and len(read) == len(rows) and not (in_milliseconds and max(own[1] - own[0] for own in read) < 0.5):
             values = [cells[last] if cells[last:] and not cells[last].endswith(".eaf") else "" for _, _, cells in rows]
             return [
                 Annotation(media, cells[0] if names else "", own[0], own[1], value)
@@ -104,9 +104,15 @@ def _by_tier(path: Path, rows: list[_Row]) -> list[Annotation]:
     annotations: list[Annotation] = []
     for line, media, cells in (row for row in rows[top:] if row[2] != header):
         cells += [""] * (len(header) - len(cells))
-        if not times or not all(is_number(cells[at]) for at in times):
+        if not times or not all(cells[at].isdigit() if best == "msec" else is_number(cells[at]) for at in times):
             raise InputError(f"{path}, line {line}: there are no times in seconds, milliseconds or hh:mm:ss.ms.")
         start, end = (_seconds(cells[at], best == "msec") for at in times)
+        if header[times[1]].lower().startswith(("dur", "dauer", "duur")):
+            start, end = (
+                (start - end, start)
+                if header[times[0]].lower().startswith(("end", "ein", "fin"))
+                else (start, start + end)
+            )
         annotations += [
             Annotation(media, header[at], start, end, cells[at])
             for at in tiers

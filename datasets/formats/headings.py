@@ -27,8 +27,8 @@ _SPELLINGS = {
     "label": (
         "label labelname class classname action",
         "labels actionlabel actionname actionclass activity activitylabel activityname behavior behaviour eventlabel",
-        "type",
-        "event category categoryname",
+        "event type",
+        "predlabel predictedlabel predclass predictedclass prediction category categoryname",
     ),
     "label_id": ("classid labelid", "classidx classindex labelidx labelindex actionid activityid categoryid typeidx"),
     "score": ("score scores confidence conf prob probability", "confidencescore detectionscore predscore"),
@@ -37,12 +37,12 @@ _SPELLINGS = {
 }
 """Of two headings that may mean a column, the one in the earlier group does."""
 
-MEANINGS = frozenset({*_TIMES, *_SPELLINGS})
-
 
 def plain(heading: object) -> str:
-    """A heading without letter case, punctuation and "(s)"."""
-    return re.sub(r"[(\[](s|sec|seconds)[)\]]|[\W_]", "", unicodedata.normalize("NFKC", str(heading)).lower())
+    """A heading without letter case, punctuation, "(s)" and "(h:mm:ss)"."""
+    return re.sub(
+        r"[(\[](s|sec|seconds|\w+:[\w:.]+)[)\]]|[\W_]", "", unicodedata.normalize("NFKC", str(heading)).lower()
+    )
 
 
 @cache

@@ -35,12 +35,21 @@ def _entries(path: Path, top: JsonObject) -> JsonObject:
     return distinct(path, parse_json(path, top["database"], Entries, ", 'database'")) if "database" in top else top
 
 
+def _video(path: Path, name: str, entry: msgspec.Raw) -> _Video:
+    video, text = parse_json(path, entry, _Video, f", video {name!r}"), bytes(entry)
+    if text.count(b'"annotations"') > 1:
+        distinct(f"{path}, video {name!r},", parse_json(path, entry, Entries))
+    if video.annotations is None and b'"segment"' in text:
+        raise InputError(f"{path}, video {name!r}: its segments must stand under the key 'annotations'.")
+    return video
+
+
 def read_labels(path: Path, top: JsonObject) -> Truth:
     """Read each video's `annotations`, or its `actions` of class id, start and end. `database` may hold the videos."""
     unknown = InputError(f"{path} holds no labels: it needs a 'database', or 'annotations' for each video.")
     if "database" not in top and ("results" in top or any(memoryview(own)[0] != ord("{") for own in top.values())):
         raise unknown
-    videos = {name: parse_json(path, own, _Video, f", video {name!r}") for name, own in _entries(path, top).items()}
+    videos = {name: _video(path, name, entry) for name, entry in _entries(path, top).items()}
     if "database" not in top and all(own.annotations is None and own.actions is None for own in videos.values()):
         raise unknown
     spans: list[Span] = []

@@ -74,7 +74,7 @@ def read_csv(sheet: Sheet) -> Truth:
     ]
     for line, record in zip(table.lines, records, strict=True):
         for name, cell in record.items():
-            if cell.startswith("[{"):
+            if re.match(r"\[\s*\{", cell):
                 record[name] = parse_json(sheet.path, memoryview(cell.encode()), list[Record], f", line {line}")
         record["annotation_id"] = record["annotationid"]
     return _labels(sheet.path, records)
@@ -91,9 +91,9 @@ def _records(task: _Task) -> Iterator[Record]:
 
 def _media(path: Path, record: Record) -> str:
     """The task's video, or else its sound, without the query of a link and the prefix of an upload."""
-    links = [
-        unquote(value).rpartition("?d=")[2].partition("?")[0] for value in record.values() if isinstance(value, str)
-    ]
+    texts = [own for own in record.values() if isinstance(own, str)]
+    texts += re.findall(r"""src=['"]([^'"]*)""", " ".join(texts))  # A player in HTML.
+    links = [unquote(text).rpartition("?d=")[2].partition("?")[0] for text in texts]
     for suffix in (VIDEO_SUFFIX, SOUND_SUFFIX):
         if link := next((link for link in links if re.search(f"(?i){suffix}$", link)), None):
             return re.sub(r"^(.*/)?upload/(\d+/)?[0-9a-f]{8}-", "", link)
@@ -120,6 +120,8 @@ def _labels(path: Path, records: list[Record]) -> Truth:
                 seconds += [(ids[media], region.start, region.end, name) for name in region.labels]
             else:
                 others += bool(region.labels)
+            if isinstance(value, dict) and [] in (value.get("labels"), value.get("timelinelabels")):
+                raise InputError(f"{path}: a region of {media} has no label. Give it one, or delete it.")
     if frames and seconds:
         raise InputError(f"{path} has both timeline labels in frames and segments in seconds. Export one kind.")
     subsets = {ids[media]: str(record.get("subset") or record.get("split") or "all") for media, record in done}

@@ -6,7 +6,7 @@ import os
 import re
 import struct
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -15,7 +15,18 @@ import msgspec
 import numpy as np
 
 from tadbench.datasets.errors import InputError
-from tadbench.datasets.files import Entries, Key, PathLike, as_key, as_text, distinct, is_json, parse_json, read_utf8
+from tadbench.datasets.files import (
+    Entries,
+    Key,
+    PathLike,
+    as_key,
+    as_text,
+    distinct,
+    encoded,
+    is_json,
+    parse_json,
+    read_utf8,
+)
 from tadbench.datasets.segments import Segments, Vocabulary
 
 from .arrays import Arrays
@@ -29,6 +40,7 @@ if TYPE_CHECKING:
 SegmentsLike: TypeAlias = "PathLike | pd.DataFrame | Mapping[str, Any] | Segments | ResultFile"
 COLUMNS = ("video", "start", "end", "label", "score")
 
+_TABLES = ("results", "detect_results", "retrieve_results")
 _BYTES_AT_ONCE = 1 << 17
 _PROPOSAL_LAYOUTS = (COLUMNS, ("video", "start", "end", "score"), ("video", "start", "end"))
 
@@ -41,6 +53,7 @@ class ResultFile:
     name: str = "The detections"
     synthetic: bool = False
     in_frames: bool = False
+    rates: Mapping[str, float] = field(default_factory=dict)
     retrieved: Segments | None = None
 
 
@@ -77,23 +90,20 @@ class _VerbAndNoun(msgspec.Struct, gc=False):
         return pair if self.action == pair else f"{pair},{self.action}"
 
 
-class _Results(msgspec.Struct):
-    results: Entries | None = None
-    detect_results: Entries | None = None
-    retrieve_results: Entries | None = None
-    synthetic: Any = False
-
-
 def read_results(source: SegmentsLike, *, labelled: bool = True) -> ResultFile:
     """Read detections or, if not `labelled`, proposals. Proposals without scores are ranked by their order."""
     if isinstance(source, ResultFile | Segments):
         return source if isinstance(source, ResultFile) else ResultFile(source)
     if isinstance(source, Mapping) and "start" not in meanings([plain(key) for key in source]):
-        return _from_json("The dictionary", _as_json(source), labelled)
+        return _from_json("The dictionary", encoded(source), labelled)
     if not isinstance(source, str | os.PathLike):
         return _from_columns(Arrays(source), labelled)
     path = Path(source)
     content = read_utf8(path)
+    if is_json(content) and re.match(rb"\s*\[", content):
+        rows = Arrays(parse_json(path, content, list[dict[str, Any]]) or {})
+        rows.source = str(path)
+        return _from_columns(rows, labelled)
     if is_json(content):
         return _from_json(str(path), content, labelled)
     if re.match(rb"\s*\S+(\s+[-+.\deE]+){50}", content[:5000].tobytes().partition(b"\n")[0]):
@@ -111,15 +121,9 @@ def _from_columns(columns: Columns, labelled: bool) -> ResultFile:
     label, labels = table.texts.get("label", (np.zeros(rows, int), ("",)))
     score = table.numbers.get("score", -np.arange(rows, dtype=float))
     found = Segments(videos, labels, video, table.numbers["start"], table.numbers["end"], label, score)
-    return ResultFile(found, columns.source, in_frames=table.in_frames)
-
-
-def _as_json(results: Mapping[str, Any]) -> memoryview:
-    """A results dictionary goes the way of its file. Its numbers may be numpy's or torch's."""
-    try:
-        return memoryview(msgspec.json.encode(results, enc_hook=lambda value: value.tolist()))
-    except (AttributeError, TypeError) as error:
-        raise InputError(f"The dictionary holds more than numbers, text, lists and arrays ({error}).") from None
+    has_rates = table.in_frames and columns.has("fps")
+    rates = columns.read(["fps"], []).per_video(table.text("video"), "fps") if has_rates else {}
+    return ResultFile(found, columns.source, in_frames=table.in_frames, rates=rates)
 
 
 def _from_json(name: str, content: memoryview, labelled: bool) -> ResultFile:
@@ -156,12 +160,12 @@ def _pieces(content: memoryview) -> tuple[list[memoryview], memoryview]:
 
 
 def _from_pieces(name: str, pieces: list[memoryview], rest: memoryview, kind: Any) -> ResultFile:
-    file = parse_json(name, rest, _Results)
-    table = file.detect_results if file.results is None else file.results
-    if table is None:
-        table = parse_json(name, rest, Entries)
-        if not all(memoryview(entry)[0] == ord("[") for entry in table.values()):
-            raise InputError(f"{name} has no 'results' with a list for each video. See docs/formats.md for the layout.")
+    keyed = parse_json(name, rest, Entries)
+    top = distinct(name, keyed)
+    tables = {key: parse_json(name, top[key], Entries, f", {key!r}") for key in _TABLES if key in top}
+    table = tables.get("results", tables.get("detect_results", keyed))
+    if table is keyed and not all(memoryview(entry)[0] == ord("[") for entry in top.values()):
+        raise InputError(f"{name} has no 'results' with a list for each video. See docs/formats.md for the layout.")
     decode = msgspec.json.Decoder(dict[Key, list[kind]], strict=False, dec_hook=as_key).decode
 
     def each_video(entries: Entries) -> Iterator[dict[Key, list[Any]]]:
@@ -169,8 +173,8 @@ def _from_pieces(name: str, pieces: list[memoryview], rest: memoryview, kind: An
 
     size = len(rest) + sum(map(len, pieces))
     found = _segments(name, chain((decode(b"".join((b"{", piece, b"}"))) for piece in pieces), each_video(table)), size)
-    retrieved = None if file.retrieve_results is None else _segments(name, each_video(file.retrieve_results), size)
-    return ResultFile(found, name, file.synthetic is True, retrieved=retrieved)
+    retrieved = _segments(name, each_video(tables["retrieve_results"]), size) if "retrieve_results" in tables else None
+    return ResultFile(found, name, bytes(top.get("synthetic", b"")) == b"true", retrieved=retrieved)
 
 
 def _segments(name: str, batches: Iterable[dict[Key, list[Any]]], size: int) -> Segments:

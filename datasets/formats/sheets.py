@@ -16,7 +16,7 @@ from tadbench.datasets.errors import InputError
 from tadbench.datasets.segments import Floats, Ints, Vocabulary
 
 from .cells import Numbers, is_number
-from .headings import meanings, plain
+from .headings import meanings, plain, time_unit
 from .tables import Columns, Table
 
 BLANKS = " "
@@ -40,7 +40,8 @@ def split_line(line: str, separator: str) -> list[str]:
 
 
 def unix_lines(text: str) -> str:
-    """Text with one kind of line end."""
+    """Text with one kind of line end, and no byte order marks."""
+    text = text.replace("\ufeff", "")  # Each of several joined files may have brought one.
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
@@ -105,6 +106,7 @@ class Sheet(Columns):
             np.array(every_line, int),
             numbers={name: np.concatenate(parts) for name, parts in floats.items()},
             texts={name: (np.concatenate(parts), vocabularies[name].names) for name, parts in codes.items()},
+            has_clock_times=bool(cells.clocks),
         )
 
     def _regular_table(self, texts: dict[str, int], numbers: dict[str, int]) -> Table | None:
@@ -174,7 +176,8 @@ class Sheet(Columns):
             return None
         if re.match(COMMENT, cells[0]) and width > 1 and (not any(cells[1:]) or self.header[0] in _NUMERIC):
             return None
-        if not any(map(is_number, cells)) and meanings([plain(cell) for cell in cells[:width]]) == self.header:
+        headings = [] if any(map(is_number, cells)) else [plain(cell) for cell in cells[:width]]
+        if meanings(headings) == self.header and [*map(time_unit, headings)] == [*map(time_unit, self.headings)]:
             return None
         if any(cells[width:]):
             count = max(at for at, cell in enumerate(cells, 1) if cell)
@@ -221,6 +224,7 @@ def _find_first_row(lines: Sequence[str], layouts: Sequence[Sequence[str]]) -> _
                 numeric = sum(map(is_number, times))
                 if numeric == len(times) and len(cells) == len(layout):
                     return index if faulty is None else faulty, separator, layout
-                if numeric and len(cells) > 2 and faulty is None:
+                is_full = len(cells) == len(layout) and is_number(cells[-1]) and separator != BLANKS
+                if (numeric or is_full) and len(cells) > 2 and faulty is None:
                     faulty = index
     return None

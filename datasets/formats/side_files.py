@@ -4,58 +4,68 @@ import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import TypeAlias
-
-import msgspec
-import numpy as np
+from typing import Any, TypeAlias
 
 from tadbench.datasets.errors import InputError, some
 from tadbench.datasets.files import Entries, PathLike, as_text, distinct, is_json, parse_json, read_utf8
 from tadbench.datasets.names import match_videos
 
+from .arrays import Arrays
+from .cells import positive_number
 from .sheets import BLANKS, COMMENT, SEPARATORS, NoTable, Sheet, split_line
 
 VideoList: TypeAlias = PathLike | Iterable[str] | None
 Rates: TypeAlias = float | PathLike | Mapping[str, float] | None
 
-
-class _Rate(msgspec.Struct):
-    fps: float
+_YES_AND_NO = ({"yes", "no"}, {"y", "n"}, {"true", "false"}, {"1", "0"}, {"x", ""}, {"yes", ""})
 
 
 def read_rates(source: float | PathLike | Mapping[str, float], videos: Collection[str]) -> dict[str, float]:
     """These videos' frames a second: one for all, such as 25 or "30000/1001", or each one's from JSON or a table."""
-    if isinstance(source, str) and (one := re.fullmatch(r"(-?\d*[.,]?\d+)(?:/([1-9]\d*))? ?(?:fps)?", source)):
-        source = float(one[1].replace(",", ".")) / int(one[2] or 1)
-    if isinstance(source, int | float | np.number):
-        given = dict.fromkeys(videos, float(source))
+    if hasattr(source, "items"):
+        given = {str(video): _rate(rate) for video, rate in source.items()}
+    elif isinstance(source, os.PathLike) or (
+        isinstance(source, str) and not re.fullmatch(r"(?i)-?[\d.,/]+ ?(fps|hz)?", source)
+    ):
+        given = _rates_in(Path(source), videos)
     else:
-        given = dict(source) if isinstance(source, Mapping) else _rates_in(Path(source))
-    if wrong := [rate for rate in given.values() if not 0 < rate < 1e6]:
-        raise InputError(f"--fps: every frame rate must be a number above 0, and {wrong[0]:g} is none.")
-    rates = dict(zip(match_videos(given, videos, by_name=True), given.values(), strict=True))
+        given = dict.fromkeys(videos, _rate(source))
+    rates: dict[str, float] = {}
+    for video, rate in zip(match_videos(given, videos, by_name=True), given.values(), strict=True):
+        if rates.setdefault(video, rate) != rate:
+            raise InputError(f"--fps gives {video} both {rates[video]:g} and {rate:g}. Give a video only one rate.")
     if videos and rates.keys().isdisjoint(videos):
         raise InputError(f"--fps names no video of the labels: {some(given, 2)} against {some(videos, 2)}.")
     return rates
 
 
-def _rates_in(path: Path) -> dict[str, float]:
+def _rate(value: object) -> float:
+    if not (rate := positive_number(str(value))) or rate >= 1e6:
+        raise InputError(f"--fps: every frame rate must be a number above 0, and {str(value)[:40]!r} is none.")
+    return rate
+
+
+def _rates_in(path: Path, videos: Collection[str]) -> dict[str, float]:
     content = read_utf8(path)
     if is_json(content):
-        entries = distinct(path, parse_json(path, content, Entries))
-        read = {video: parse_json(path, own, float | _Rate, f", video {video!r}") for video, own in entries.items()}  # type: ignore[arg-type]
-        return {video: own.fps if isinstance(own, _Rate) else own for video, own in read.items()}
-    table = Sheet(path, as_text(path, content), ("video", "fps"), [("video", "fps")]).read(["video"], ["fps"])
-    table.require("video", "fps")
-    rates: dict[str, float] = {}
-    for row, (video, rate) in enumerate(zip(table.text("video"), table.numbers["fps"].tolist(), strict=True)):
-        if rates.setdefault(video, rate) != rate:
-            raise table.error(row, f"{video} already has the rate {rates[video]:g}. Give a video only one.")
-    return rates
+        entries = {
+            video: parse_json(path, own, Any)
+            for video, own in distinct(path, parse_json(path, content, Entries)).items()
+        }
+        return {video: _rate(own.get("fps") if isinstance(own, dict) else own) for video, own in entries.items()}
+    if rate := positive_number(text := as_text(path, content)):
+        return dict.fromkeys(videos, rate)
+    table = Sheet(path, text, ("video", "fps"), [("video", "fps")]).read(["video", "fps"], [])
+    table.require("video")
+    for cell in filter(None, table.texts["fps"][1]):
+        _rate(cell)
+    return table.per_video(table.text("video"), "fps")
 
 
 def read_video_list(source: VideoList, known: Collection[str] = ()) -> list[str]:
     """Video ids from a JSON list, a table's `video` column or, with no header, the column with `known` ids."""
+    if hasattr(source, "columns"):
+        return Arrays(source).read(["video"], []).text("video")
     if not isinstance(source, str | os.PathLike):
         return [] if source is None else [str(video) for video in source]
     path = Path(source)
@@ -70,13 +80,14 @@ def read_video_list(source: VideoList, known: Collection[str] = ()) -> list[str]
     try:
         sheet = Sheet(path, text, ["video"], least=1)
         if not are_known([*sheet.written, *(cell for row in sheet.above for cell in row)]):
-            return [video for video in sheet.read(["video"], []).text("video") if video]
+            return _video_column(sheet)
     except NoTable:
         pass
-    lines = [line for line in map(str.strip, text.splitlines()) if line and not re.match(COMMENT, line)]
+    lines = [re.sub(r"\s#.*", "", line).strip() for line in text.splitlines()]
+    lines = [line for line in lines if line and not re.match(COMMENT, line)]
     separator = next((own for own in SEPARATORS if any(own in line for line in lines)), ",")
     splits = [[[line] for line in lines], *([split_line(line, own) for line in lines] for own in (separator, BLANKS))]
-    splits = [[[cell.strip("'\"[] ") for cell in row] for row in rows] for rows in splits]
+    splits = [[[cell.strip("'\"[]:, ") for cell in row] for row in rows] for rows in splits]
     rows = max(splits, key=lambda rows: sum(map(are_known, rows))) if names else splits[1]
     if len(rows) == 1:
         return [cell for cell in rows[0] if cell]
@@ -85,3 +96,13 @@ def read_video_list(source: VideoList, known: Collection[str] = ()) -> list[str]
     if len(listing) > 1:
         raise InputError(f"{path}: several columns hold video ids. Give one id a line, or head their column 'video'.")
     return next(iter(listing or columns), [])
+
+
+def _video_column(sheet: Sheet) -> list[str]:
+    others = [name for name in sheet.header if name and sheet.header.count(name) == 1]
+    table = sheet.read(list({"video", *others}), [])
+    for name, (_, cells) in table.texts.items():
+        answers = {cell.lower() for cell in cells}
+        if name != "video" and any(answers == own for own in _YES_AND_NO):
+            raise InputError(f"{sheet.path}: the column {name!r} says yes and no. List only the videos to leave out.")
+    return [video for video in table.text("video") if video]

@@ -1,23 +1,28 @@
 """Labels as a table of video, start, end, label and subset."""
 
 import math
+import re
 from dataclasses import replace
 
-from tadbench.datasets.names import class_id, fold, video_stem
+from tadbench.datasets.errors import InputError
+from tadbench.datasets.names import class_id, fold, same_videos
 from tadbench.datasets.truth import Span, Truth, subset_key
 
 from .headings import plain
 from .tables import Columns, Table
 
 COLUMNS = ("video", "start", "end", "label", "subset")
+_TOTAL = r"((grand|sub) ?)?totals?:?|sum:?|mean:?|average:?"
 
 
 def read_labels(columns: Columns) -> Truth:
     """Read the rows. One with only a video and a subset lists a video with no action."""
-    optional = ["subset", "label_id", "videoduration"]
-    table = columns.read(["video", "label", "subset", "label_id"], ["start", "end", "videoduration"], optional)
+    further = ["subset", "label_id", "videoduration"]
+    table = columns.read(["video", "label", *further], ["start", "end"], further)
     table.require("video", "subset")
     videos, labels = _videos(table), table.text("label")
+    if videos and re.fullmatch(_TOTAL, fold(videos[-1])) and videos.count(videos[-1]) == 1:
+        raise table.error(len(videos) - 1, f"{videos[-1]!r} looks like a row of totals. Remove it.")
     subset_of: dict[str, str] = {}
     spans: list[Span] = []
     times = zip(table.numbers["start"].tolist(), table.numbers["end"].tolist(), strict=True)
@@ -34,23 +39,20 @@ def read_labels(columns: Columns) -> Truth:
     pairs = dict.fromkeys(zip(table.text("label_id"), labels, strict=True))
     numbered = [(number, label) for cell, label in pairs if label and (number := class_id(cell))]
     truth = Truth.of(table.source, spans, subset_of, numbered=numbered)
-    truth = replace(truth, durations=_by_video(videos, table, "videoduration"))
+    truth = replace(truth, durations=table.per_video(videos, "videoduration"))
     if not table.in_frames:
         return truth
-    return replace(truth.counting_frames(), rates=_by_video(videos, columns.read([], ["start", "fps"], ["fps"]), "fps"))
+    frames = truth.spans.spans
+    if frames.max(initial=0) < 1000 and (frames % 1).any():
+        raise InputError(
+            f"{table.source}: {frames[frames % 1 > 0][0]:.3f} is no whole frame. Remove any thousands separator."
+        )
+    return replace(truth.counting_frames(), rates=columns.read(["video", "fps"], [], ["fps"]).per_video(videos, "fps"))
 
 
 def _videos(table: Table) -> list[str]:
-    """An id with and without its file's suffix is one video, and so are ids that differ in blanks that do not show."""
-    listed = {name: " ".join(name.split()) for name in table.texts["video"][1]}
-    names = set(listed.values())
-    own = {name: stem if (stem := video_stem(tidy)) in names else name for name, tidy in listed.items()}
-    return [own[name] for name in table.text("video")]
-
-
-def _by_video(videos: list[str], table: Table, name: str) -> dict[str, float]:
-    values = table.numbers[name].tolist() if name in table.numbers else []
-    return {video: value for video, value in zip(videos, values, strict=False) if 0 < value < math.inf}
+    spelling = same_videos(table.texts["video"][1])
+    return [spelling[name] for name in table.text("video")]
 
 
 def read_column(columns: Columns, heading: str) -> dict[str, str]:

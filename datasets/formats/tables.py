@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +13,8 @@ import numpy as np
 from tadbench.datasets.errors import InputError, some
 from tadbench.datasets.segments import Floats, Ints
 
-from .headings import FRAMES, MEANINGS, meanings, plain, time_unit
+from .cells import positive_number
+from .headings import FRAMES, meanings, plain, time_unit
 
 
 @dataclass
@@ -27,11 +30,22 @@ class Table:
     numbers: dict[str, Floats] = field(default_factory=dict)
     texts: dict[str, tuple[Ints, tuple[str, ...]]] = field(default_factory=dict)
     in_frames: bool = False
+    has_clock_times: bool = False
 
     def text(self, name: str) -> list[str]:
         """A text column, row by row; empty cells if the table lacks it."""
         codes, values = self.texts.get(name, (np.zeros(len(self.lines), int), ("",)))
         return [values[code] for code in codes.tolist()]
+
+    def per_video(self, videos: Sequence[str], name: str) -> dict[str, float]:
+        """Each video's positive number in a text column. One of its rows is enough to give it."""
+        codes, cells = self.texts.get(name, (np.zeros(0, int), ()))
+        numbers = [positive_number(cell) for cell in cells]
+        values: dict[str, float] = {}
+        for row, (video, code) in enumerate(zip(videos, codes.tolist(), strict=False)):
+            if (number := numbers[code]) and not math.isclose(values.setdefault(video, number), number, rel_tol=1e-3):
+                raise self.error(row, f"{video} already has the {name} {values[video]:g}. Give a video only one.")
+        return values
 
     def error(self, row: int, problem: str) -> InputError:
         """An error that names the file and the row's line."""
@@ -64,9 +78,8 @@ class Columns(ABC):
         places = {name: own for name in (*texts, *numbers) if (own := self._places(name))}
         if "label" in texts and "label" not in places and self.has("label_id"):
             places["label"] = self._places("label_id")
-        lasting = (
-            "end" in numbers and "end" not in places and self.has("duration") and {*self.header} <= {*MEANINGS, ""}
-        )
+        may_end = any(re.search("end|stop|fin|off", heading) for heading in self.header if heading != "start")
+        lasting = "end" in numbers and self.has("duration") and not may_end
         if lasting:
             places["end"] = self._places("duration")
         for name in (*texts, *numbers):
@@ -83,6 +96,10 @@ class Columns(ABC):
         if len(set(units.values())) > 1:
             raise InputError(f"{self.source}: the start is in {units['start']} and the end in {units['end']}. Use one.")
         for name, unit in units.items():
+            if table.has_clock_times and unit != "seconds":
+                raise InputError(
+                    f"{self.source}: the {name} is headed as {unit}, but has clock times. Head it {name!r}."
+                )
             times, table.in_frames = table.numbers[name], unit == FRAMES
             table.numbers[name] = times / 1000 if unit == "milliseconds" else times * 60 if unit == "minutes" else times
         if lasting:

@@ -1,5 +1,6 @@
 """The VGG Image Annotator's video labels (VIA 3): its project file, and both of its CSV exports."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -71,8 +72,12 @@ def read_csv(sheet: Sheet) -> Truth:
         region = parse_json(sheet.path, memoryview(cells.encode()), _Region, place)
         name = _one(sheet.path, parse_json(sheet.path, memoryview(files.encode()), list[str], place))
         regions.append(msgspec.structs.replace(region, vid=name, z=region.z or [float(time) for time in times]))
-    listed = [line.partition("=")[2] for line in read_text(sheet.path).splitlines() if line.startswith("# ATTRIBUTE =")]
-    text = memoryview((listed[0].rstrip(",;\t") if listed else "{}").encode())
+    listed = re.search(r"(?m)^# ATTRIBUTE = (.*\})", read_text(sheet.path))
+    if sheet.has(coordinates[0]) and not listed:
+        raise InputError(
+            f"{sheet.path} has lost its ATTRIBUTE line, which names the classes. Use the export as it came."
+        )
+    text = memoryview((listed[1] if listed else "{}").encode())
     attributes = parse_json(sheet.path, text, dict[str, _Attribute], ", its ATTRIBUTE line")
     return _labels(sheet.path, regions, attributes, [str(region.vid) for region in regions])
 

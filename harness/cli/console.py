@@ -21,6 +21,7 @@ _ABOUT_LABELS = (
     "labels_past_end",
     "labels_outlast_video",
     "labels_as_read",
+    "similar_video_ids",
     "labels_in_frames",
     "empty_labels",
     "absent_classes",

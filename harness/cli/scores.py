@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from tadbench.datasets.errors import counted
 from tadbench.reports.scores import CHARACTERISTICS, DetectionScores, Diagnosis, RecallScores, p_text, shared_findings
 
 from .printing import audit, heading, levels, paragraph, percent, table
@@ -52,6 +53,8 @@ def _diagnosis(found: Diagnosis, protocol: str) -> None:
         f"DETAD at tIoU {at} ({protocol}): mAP_N {percent(found.average_mAP_N)}, the mAP if each class had "
         f"N = {found.N:.1f} instances. On each class's best 10 G detections, where G is its number of instances, it is "
         f"{percent(found.top_ranked.average_mAP_N)}."
+        + f" It leaves out {counted(found.left_out, 'instance')} of no length, or longer than the video."
+        * (found.left_out > 0)
     )
     print()
     rows = [["Share (%) of each slice", *(f"{g}G" for g in range(1, 11)), "count", "mAP_N gain"]]

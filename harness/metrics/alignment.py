@@ -1,5 +1,6 @@
 """Putting a result file into the labels' terms: their video ids, their classes, their unit of time, and one subset."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 from tadbench.datasets.benchmarks import BENCHMARKS
 from tadbench.datasets.errors import InputError, counted, some
 from tadbench.datasets.formats.class_lists import ClassesLike, read_class_list
-from tadbench.datasets.formats.results import SegmentsLike, read_results
+from tadbench.datasets.formats.results import ResultFile, SegmentsLike, read_results
 from tadbench.datasets.formats.side_files import Rates, VideoList, read_video_list
 from tadbench.datasets.names import match_videos
 from tadbench.datasets.segments import Ints, Segments, Vocabulary
@@ -74,6 +75,17 @@ def refuse_idle_rates(fps: Rates, in_frames: bool) -> None:
         )
 
 
+def leave_out(truth: Truth, listed: Sequence[str], known: Collection[str]) -> tuple[Truth, list[str], list[Finding]]:
+    """The labels without the listed videos; those videos as `known` spells them; and what the audit says of it."""
+    if not listed:
+        return truth, [], []
+    excluded = match_videos(listed, known, by_name=True)
+    dropped, others = len(set(excluded) & set(truth.videos)), sorted(set(excluded) - set(known))
+    rest = f" {counted(len(others), 'listed id')} matched no video ({some(others, 2)})." if others else ""
+    finding = Finding("excluded_videos", f"{counted(dropped, 'video')} of the subset left out.{rest}", dropped)
+    return truth.without(set(excluded) - set(others)), excluded, [finding]
+
+
 def align(
     source: SegmentsLike,
     truth: Truth,
@@ -104,20 +116,16 @@ def align(
         )
     if renamed := [old for old, new in zip(found.videos, videos, strict=True) if old != new]:
         message = (
-            f"{counted(len(renamed), 'video id')} matched but for 'v_', a folder or a suffix ({some(renamed, 1)})."
+            f"{counted(len(renamed), 'video id')} matched but for 'v_', a suffix or the like ({some(renamed, 1)})."
         )
         notes.append(Finding("video_ids_matched", message, len(renamed)))
     vocabulary = Vocabulary()
     vocabulary.encode(truth.spans.videos)
     codes = vocabulary.encode(videos)
     found = replace(found, video=codes[found.video], videos=vocabulary.names)
-    if excluded := match_videos(listed_videos := read_video_list(exclude, found.videos), found.videos, by_name=True):
-        known = set(found.videos)
-        dropped = len(set(excluded) & set(chosen.videos))
-        found, chosen = found[~found.in_videos(excluded)], chosen.without(excluded)
-        others = [video for video in excluded if video not in known]
-        rest = f" {counted(len(others), 'listed id')} matched no video ({some(others, 2)})." if others else ""
-        notes.append(Finding("excluded_videos", f"{counted(dropped, 'video')} of the subset left out.{rest}", dropped))
+    exclude = read_video_list(exclude, found.videos)
+    chosen, excluded, said = leave_out(chosen, exclude, found.videos)
+    found, notes = found[~found.in_videos(excluded)] if excluded else found, notes + said
     if not len(chosen.instances):
         raise InputError(
             f"{truth.source} has no labelled action to score here. Its subsets: {some(truth.subsets, 20)}."
@@ -126,7 +134,10 @@ def align(
         notes.append(Finding("no_scores", "There is no score column, so the rows rank in their order.", len(found)))
     frames = found if file.in_frames else None
     if file.in_frames:
-        rate = chosen.rates_of(found)
+        own_rates = {
+            new: file.rates[old] for old, new in zip(file.found.videos, videos, strict=True) if old in file.rates
+        }
+        rate = replace(chosen, rates={**chosen.rates, **own_rates}).rates_of(found)
         found = replace(found, start=found.start / rate, end=found.end / rate)
     if labelled:
         if class_of := BENCHMARKS[truth.benchmark].tasks.get(truth.task):
@@ -138,7 +149,18 @@ def align(
         chosen, notes = replace(chosen, spans=replace(chosen.spans, labels=found.labels)), notes + ignored
     retrieved = None
     if labelled and file.retrieved is not None:
-        retrieved = align(file.retrieved, truth, subset=subset, classes=classes, exclude=listed_videos).found
-        retrieved = replace(retrieved[retrieved.label < len(truth.classes)], labels=found.labels)
+        second = ResultFile(file.retrieved, f"{name}, 'retrieve_results'")
+        other = align(second, truth, subset=next(iter(chosen.subsets)), classes=classes, exclude=exclude)
+        retrieved = replace(other.found[other.found.label < len(truth.classes)], labels=found.labels)
+        notes += [
+            Finding(own.code, f"In retrieve_results: {own.message}", own.count)
+            for own in other.notes
+            if own not in notes
+        ]
+        if silent := sorted(set(chosen.instances.used_videos) - set(retrieved.used_videos)):
+            message = (
+                f"{counted(len(silent), 'clip')} with nothing in retrieve_results ({some(silent, 2)}): not recalled."
+            )
+            notes.append(Finding("videos_without_results", message, len(silent)))
     synthetic = file.synthetic or find_marker([Path(truth.source)]) is not None
     return Aligned(found, chosen, notes, synthetic, frames, retrieved)

@@ -54,6 +54,9 @@ def _labels(aligned: Aligned) -> Iterator[Finding]:
     outlasting = (instances.start < duration) & (instances.end > duration + 0.05)
     yield from _finding("labels_outlast_video", outlasting, "instance", text)
     yield from _finding("empty_labels", instances.end <= instances.start, "instance", "of zero or negative length.")
+    if alike := truth.namesakes():
+        text = f"so alike that they may be one video ({some(map(repr, alike[0]))}): scored as different ones."
+        yield from _finding("similar_video_ids", sum(map(len, alike)), "video id", text)
     if bad := BENCHMARKS[truth.benchmark].known_bad(truth):
         text = f"with known bad labels ({some(bad)}): kept, as in the official kit. Many papers leave them out."
         yield from _finding("known_bad_videos", len(bad), "video", text)

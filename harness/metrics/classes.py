@@ -7,7 +7,7 @@ import numpy as np
 from tadbench.datasets.benchmarks import BENCHMARKS
 from tadbench.datasets.errors import InputError, counted, some
 from tadbench.datasets.formats.class_lists import ClassList
-from tadbench.datasets.names import class_id, class_number, fold, match_labels, unknown_labels
+from tadbench.datasets.names import class_id, class_number, match_labels, unknown_labels
 from tadbench.datasets.segments import Segments
 from tadbench.datasets.truth import Truth
 from tadbench.reports.scores import Finding
@@ -20,7 +20,7 @@ def listed_names(truth: Truth, listed: ClassList) -> dict[str, str]:
     numbers = {name: class_number(name) for name in truth.classes if listed.names}
     if not numbers or None in numbers.values() or any(match_labels(listed.names.values(), truth.classes)):
         return {}
-    if listed.counted and "0" not in numbers.values() and str(len(listed.names)) in numbers.values():
+    if listed.counted and "0" not in numbers.values():
         raise _counts_from_one(listed, truth.source)
     if lacking := [name for name, number in numbers.items() if number not in listed.names]:
         raise InputError(f"{listed.source} has no name for the class {some(lacking)} of {truth.source}. Add it.")
@@ -47,7 +47,7 @@ def with_classes(
         found, label=np.array([code_of.get(own or "", -1) for own in matched], int)[found.label], labels=classes
     )
     if listed.counted:
-        _check_counting(found, name, truth, listed, {fold(new): old for new, old in names.items()})
+        _check_counting(found, name, truth, listed, names)
     lost = [code for code, label in enumerate(matched) if label is None and counts[code]]
     if not lost:
         return coded, []
@@ -65,20 +65,27 @@ def with_classes(
 
 def _check_counting(found: Segments, name: str, truth: Truth, listed: ClassList, names: dict[str, str]) -> None:
     """Refuse a list of names alone where the ids seem to count from 1, or where its first line seems to be a title."""
-    numbers = np.array([int(class_id(label) or -9) for label in found.labels], int)
-    used = set(numbers[np.unique(found.label)].tolist())
-    classes = match_labels([names.get(fold(own), own) for own in listed.names.values()], truth.classes)
-    if 0 not in used and len(classes) in used:
+    every = list(listed.names.values())
+    places = {own: at for at, own in enumerate(every)}
+    by_name = match_labels(found.labels, every) if names else [None] * len(found.labels)
+    numbers = np.array(
+        [int(class_id(own) or places.get(same or "", -9)) for own, same in zip(found.labels, by_name, strict=True)], int
+    )
+    used, classes = (
+        set(numbers[np.flatnonzero(np.bincount(found.label))].tolist()),
+        match_labels([names.get(own, own) for own in every], truth.classes),
+    )
+    if 0 not in used and len(every) in used:
         raise _counts_from_one(listed, name)
     if max(used, default=-1) >= 0 and (0 not in used or classes[0] is None):
         top, rows, targets = best_fits(found, truth.instances)
         place = np.array([classes.index(own) if own in classes else -99 for own in truth.classes])
         shifts = numbers[top.label[rows]] - place[truth.instances.label[targets]]
-        as_listed, from_one, titled = (len(np.unique(rows[shifts == shift])) for shift in (0, 1, -1))
-        if 0 not in used and from_one > 2 * as_listed:
+        as_listed, higher, lower = (len(set(rows[shifts == shift].tolist())) for shift in (0, 1, -1))
+        if (higher if any(by_name) else lower * (classes[0] is None)) > 2 * as_listed:
+            raise InputError(f"{listed.source}: the first line, {every[0]!r}, seems to be a title. Remove it.")
+        if 0 not in used and higher > 2 * as_listed:
             raise _counts_from_one(listed, name)
-        if classes[0] is None and titled > 2 * as_listed:
-            raise InputError(f"{listed.source}: the first line, {listed.names['0']!r}, seems to be a title. Remove it.")
 
 
 def _counts_from_one(listed: ClassList, user: str) -> InputError:

@@ -31,7 +31,10 @@ def diagnose(scored: Matching) -> Diagnosis:
     truth, benchmark = scored.aligned.truth, BENCHMARKS[scored.aligned.truth.benchmark]
     thresholds = scored.thresholds if benchmark.diagnoses_every_threshold else [scored.thresholds[scored.main]]
     spans = truth.spans.ordered() if scored.protocol.orders_ends else truth.spans
-    usable = (spans.label < 0) | ((spans.end > spans.start) & ~(_coverage(truth) > 1))
+    outlasts = _coverage(truth) > 1  # DETAD drops these from its own benchmarks. Elsewhere a rounded duration might.
+    usable = (spans.label < 0) | (
+        (spans.end > spans.start) & ~(outlasts & bool(benchmark.edges) & benchmark.is_official(truth))
+    )
     usable |= not (usable & (spans.label >= 0)).any()
     aligned = scored.aligned if usable.all() else replace(scored.aligned, truth=truth.where(usable))
     protocol = replace(scored.protocol, interpolated=True)
@@ -46,6 +49,7 @@ def diagnose(scored: Matching) -> Diagnosis:
         threshold=thresholds[matching.main],
         thresholds=thresholds,
         N=n,
+        left_out=int(np.sum(~usable)),
         average_mAP_N=float(ap.mean()),
         AP_N=dict(zip(matching.classes, ap.tolist(), strict=True)),
         hits=hits,

@@ -13,6 +13,8 @@ from tadbench.datasets.segments import Flags
 from tadbench.datasets.truth import Truth
 from tadbench.reports.scores import DetectionScores, Finding
 
+from .alignment import leave_out
+
 
 def score_frames(source: object, labels: Truth, subset: str | None, exclude: VideoList) -> DetectionScores:
     """Rank all frames by each class's score, in the labels' order on a tie. AP is not interpolated."""
@@ -26,7 +28,7 @@ def score_frames(source: object, labels: Truth, subset: str | None, exclude: Vid
     has_line = np.isfinite(scores[:, :, 0])
     scored = np.array(labels.videos)[has_line.any(axis=1)].tolist()
     truth = labels.subset(subset) if subset else labels.subset_holding(scored)
-    truth = truth.without(read_video_list(exclude, labels.videos))
+    truth, _, notes = leave_out(truth, read_video_list(exclude, labels.videos), labels.videos)
     row_of = {video: row for row, video in enumerate(labels.videos)}
     rows = [row_of[video] for video in truth.videos]
     positive, scores, ap = _positives(truth, frames, classes), scores[rows].reshape(-1, len(classes)), {}
@@ -45,7 +47,7 @@ def score_frames(source: object, labels: Truth, subset: str | None, exclude: Vid
             len(absent),
         ),
     ]
-    mean, audit = float(np.mean(list(ap.values()))), [finding for finding in audit if finding.count]
+    mean, audit = float(np.mean(list(ap.values()))), [*notes, *(own for own in audit if own.count)]
     return DetectionScores(
         "charades_frames", [], [mean], mean, ap, audit, ", ".join(truth.subsets), labels=benchmark.describe(truth)
     )

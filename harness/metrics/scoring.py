@@ -66,14 +66,23 @@ def evaluate(
     thresholds, file = parse_thresholds(tiou, benchmark.thresholds), read_results(detections)
     refuse_idle_rates(fps, labels.in_frames or file.in_frames)
     aligned = align(file, labels, subset=subset, classes=classes, exclude=exclude, ignore_unknown=rules.lenient)
-    return summarise(Matching(aligned, rules, thresholds), bootstrap, seed, diagnose)
+    matching = Matching(aligned, rules, thresholds)
+    scores = summarise(matching)
+    scores.official = official_scores([(matching, level) for level in thresholds])
+    if bootstrap:
+        _add_intervals(scores, matching, bootstrap, seed)
+    if diagnose:
+        from . import diagnosis
+
+        scores.diagnosis = diagnosis.diagnose(matching)
+    return scores
 
 
-def summarise(matching: Matching, bootstrap: int = 0, seed: int = 0, diagnose: bool = False) -> DetectionScores:
+def summarise(matching: Matching) -> DetectionScores:
     """A matching's scores with their audit."""
     means, truth = matching.table.mean(axis=1), matching.aligned.truth
     benchmark = BENCHMARKS[truth.benchmark]
-    scores = DetectionScores(
+    return DetectionScores(
         protocol=matching.protocol.name,
         thresholds=matching.thresholds,
         mAP=means.tolist(),
@@ -84,16 +93,8 @@ def summarise(matching: Matching, bootstrap: int = 0, seed: int = 0, diagnose: b
         synthetic=matching.aligned.synthetic,
         labels=benchmark.describe(truth),
         task=truth.task,
-        official=official_scores([(matching, level) for level in matching.thresholds]),
         recall=retrieval.RULES[benchmark.recall_kx](matching),
     )
-    if bootstrap:
-        _add_intervals(scores, matching, bootstrap, seed)
-    if diagnose:
-        from . import diagnosis
-
-        scores.diagnosis = diagnosis.diagnose(matching)
-    return scores
 
 
 def _add_intervals(scores: DetectionScores, matching: Matching, rounds: int, seed: int) -> None:

@@ -39,6 +39,8 @@ SAVED = {
     "a duration": CSV.replace("start,end", "begin,duration").replace("10.25", "8.75").replace("2,4", "2,2"),
     "seconds beside frames": "f-init,start_timestamp,stop,clip,Behaviour,type,conf\n"
     "9,1.5,10.25,007,NA,x,.9\n9,2,4,1e5,null,x,1e-5",
+    "joined, with two marks": "\ufeff" + TEXT.replace("1e5", "\ufeff1e5"),
+    "JSON of records": detections(*ROWS).to_json(orient="records"),
     "JSON with no wrapper": json.dumps({r[0]: [{"segment": r[1:3], "label": r[3], "score": r[4]}] for r in ROWS}),
     "JSON": json.dumps(
         {"results": {r[0]: [{"segment": [str(r[1]), r[2]], "label": r[3], "score": r[4]}] for r in ROWS}}
@@ -81,6 +83,13 @@ FAULTY = {
         CSV.replace("score", "score,note").replace("0.9", '0.9,"a').replace("e-05", 'e-05,5"'),
         "line 2: a quote",
     ),
+    "clock times as minutes": (
+        CSV.replace("start,end", "start_min,end_min").replace("10.25", "2:30"),
+        "has clock times",
+    ),
+    "joined files in two units": (CSV + CSV.replace("start,end", "start_ms,end_ms"), "line 4: the start 'start_ms'"),
+    "a unit in the first row": ("007,1.5s,10.25s,NA,0.9\n" + TEXT.replace(" ", ","), "line 1: the start '1.5s'"),
+    "two tables of results": ('{"results": {}, "results": {}}', "more than once"),
     "a workbook": (b"PK\x03\x04\x14\x00", "workbook"),
     "a short first row": ("007 1.5 10.25\n" + TEXT, "line 1: the label is empty"),
     "a long row": (CSV.replace("1.5", "1,5"), "line 2: 6 values"),
@@ -169,6 +178,37 @@ def test_custom_labels_ignore_letter_case_and_refuse_a_video_in_two_subsets(tmp_
     assert (truth.classes, truth.subsets) == (("walk",), {"train": ["a", "d"], "test": ["b", "c"]})
     with pytest.raises(InputError, match="line 6: a is already in the subset 'train'"):
         read_truth(saved(tmp_path, content + "a,2,3,walk,test\n"))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("video,start,end,label\na,1,2,A\nTotal,1,2,1", "row of totals"),
+        ("video;start_frame;end_frame;label\na;900;1.560;A", "thousands separator"),
+        ("video,start_frame,end_frame,label,fps\na,1,2,A,25\na,3,4,A,30", "line 3: a already has the fps 25"),
+        ('{"database": {"a": {"annotation": [{"segment": [1, 2], "label": "A"}]}}}', "key 'annotations'"),
+        ('{"database": {"a": {"annotations": [], "annotations": []}}}', "more than once"),
+        (
+            "video_id,start_timestamp,stop_timestamp,verb_class,noun_class\nP01_11,01:00.1,01:03.4,0,2",
+            "lost their hours",
+        ),
+        ("id,actions,length\nAAAAA,c157 1 2,30", "line 2: 'c157 1 2' is no action"),
+    ],
+)
+def test_doubtful_labels_are_refused_with_the_cause(tmp_path, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read_truth(saved(tmp_path, content))
+
+
+def test_ids_that_a_spreadsheet_or_a_person_changed_match_or_are_named():
+    found = detections(*((video, 0, 1, "A", 1) for video in ("7", "Kitchen")))
+    assert evaluate(found.set_index("video"), labels(("007", 0, 1, "A"), ("kitchen", 0, 1, "A"))).average_mAP == 1
+    assert "similar_video_ids" in findings(evaluate(found, labels(("kitchen", 0, 1, "A"), ("Kitchen", 0, 1, "A"))))
+
+
+def test_custom_labels_are_not_taken_for_a_benchmarks():
+    for video in ("{:05}", "P01_{:02}"):
+        assert read_truth(labels(*((video.format(at), 0, 1, at) for at in range(80)))).benchmark == "custom"
 
 
 def test_a_dataframe_may_hold_clock_times_and_durations():

@@ -145,6 +145,7 @@ EXPORTS = {
     "ELAN text, no duration": '"#file:///v/a.mp4 -- offset: 0"\n\nt\t\t4.0\t9.6\tpour water\nt\t\t8.0\t70.4\tstir\n',
     "ELAN CSV, timecodes and files": '"t",00:00:04.000,00:00:04:00,00:00:09.600,00:00:09:15,"pour water","a.eaf"\n'
     '"t",00:00:08.000,00:00:08:00,00:01:10.400,00:01:10:10,"stir","a.eaf"\n',
+    "ELAN text, durations": BY_TIER.replace("End Time", "Duration") + "4000\t5600\tpour water\t\n8000\t62400\t\tstir\n",
     "ELAN text, a column for each tier": BY_TIER + "4000\t9600\tpour water\t\n8000\t70400\t\tstir\n",
 }
 
@@ -173,7 +174,7 @@ DOUBTFUL = {
     "not whole XML": eaf(HANDS)[:-9],
     "this offset": '"#file:///v/a.mp4 -- offset: 500"\nt\t\t4.0\t9.6\tstir\n',
     "sliced": BY_TIER + "4000\t8000\tpour\t\n8000\t9600\tpour\tstir\n",
-    "no header": "kitchen\t4.0\t9.6\tstir\n",
+    "no header": "kitchen\t4.0\t9.6\t5.6\tstir\n",
 }
 
 
@@ -206,6 +207,14 @@ def test_exports_serve_as_a_custom_data_sets_labels(tmp_path, name):
     assert sorted(row[:4] for row in data.truth.only("a").instances.rows()) == ROWS
     assert [fold.test for fold in load_dataset("custom", tmp_path, folds="cook").folds] == [["a"], ["b", "idle"]]
     assert read_truth(tmp_path).sha256() == data.truth.sha256()
+
+
+def test_the_table_of_videos_serves_a_single_export(tmp_path):
+    (tmp_path / "annotations").mkdir()
+    saved(tmp_path / "annotations", eaf(HANDS), "a.eaf")
+    saved(tmp_path / "annotations", "stir\npour water", "classes.txt")
+    saved(tmp_path, "Video,Split\na,train\nb,test\n", "Videos.csv")
+    assert load_dataset("custom", tmp_path).truth.subsets == {"train": ["a"], "test": ["b"]}
 
 
 def test_labels_in_frames_take_their_videos_rate(tmp_path, small_sample):

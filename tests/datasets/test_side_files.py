@@ -1,5 +1,9 @@
 """Class lists, lists of videos and frame rates, as people save them."""
 
+import json
+from fractions import Fraction
+
+import pandas as pd
 import pytest
 from helpers import detections, findings, labels, saved
 
@@ -26,6 +30,9 @@ LISTS = {
     "names under a header": 'label\nWipe\n"pour water, slowly"\ngesture 2\n',
     "names as YAML": "names:\n- wipe\n- pour water, slowly\n- gesture 2\n",
     "names on a line": 'wipe,"pour water, slowly",gesture 2',
+    "a comment": "wipe\n#old\npour water, slowly\ngesture 2\n",
+    "a dictionary on a line": "{0: 'wipe', 1: 'pour water, slowly', 2: 'gesture 2'}",
+    "JSON of records": json.dumps([{"id": at, "name": name} for at, name in enumerate(NAMES)][::-1]),
     "JSON of ids": '{"0": "wipe", "1": "pour water, slowly", "2": "gesture 2"}',
     "JSON of names": '{"gesture 2": 2, "wipe": 0, "pour water, slowly": 1}',
     "JSON under a key": '{"classes": ["wipe", "pour water, slowly", "gesture 2"]}',
@@ -68,6 +75,17 @@ def test_numbered_labels_take_the_lists_names_whichever_the_detections_have():
         evaluate(numbered(*NAMES), numbered(1, 2, 3).drop(columns="score"), classes=NAMES)
 
 
+def test_a_title_does_not_shift_the_names_of_numbered_labels():
+    with pytest.raises(InputError, match="seems to be a title"):
+        evaluate(numbered(*NAMES), numbered(0, 1, 2).drop(columns="score"), classes=["My study", *NAMES])
+
+
+def test_a_series_keeps_its_ids_and_a_set_has_none():
+    assert evaluate(numbered(2, 1, 0), TRUTH, classes=pd.Series(NAMES, [2, 1, 0])).average_mAP == 1
+    with pytest.raises(InputError, match="no order"):
+        evaluate(numbered(0, 1, 2), TRUTH, classes=set(NAMES))
+
+
 def test_a_tables_own_ids_serve_its_detections():
     assert evaluate(numbered(5, 6, 7), TRUTH.assign(class_id=[5, 6, 7])).average_mAP == 1
 
@@ -77,6 +95,7 @@ VIDEO_LISTS = [
     "Left out in May\n\nwhy;File name\nprivate;-b_1.mp4\n;videos/my c.mp4\n",
     "private\t-b_1\nblurred\tmy c\n",
     "-b_1, my c",
+    "-b_1  # a copy of a\nMy C\n",
     "['-b_1', 'my c']",
     '-b_1 Diving\n"my c" Billiards\n',
     '["v_-b_1", "my c"]',
@@ -90,16 +109,22 @@ def test_a_list_of_videos_leaves_them_all_out(tmp_path, content):
     assert (scores.average_mAP, findings(scores)["excluded_videos"].count) == (1, 2)
 
 
-def test_a_list_with_videos_in_two_columns_is_refused(tmp_path):
-    with pytest.raises(InputError, match="several columns"):
-        evaluate(detections(), labels(*((video, 0, 5, "A") for video in "abc")), exclude=saved(tmp_path, "a,b\nc,a\n"))
+@pytest.mark.parametrize(
+    ("content", "cause"), [("a,b\nc,a", "several columns"), ("video,drop\na,yes\nb,No", "yes and no")]
+)
+def test_a_doubtful_list_of_videos_is_refused(tmp_path, content, cause):
+    with pytest.raises(InputError, match=cause):
+        evaluate(detections(), labels(*((video, 0, 5, "A") for video in "abc")), exclude=saved(tmp_path, content))
 
 
 IN_FRAMES = detections(("a", 300, 600, "A", 1)).rename(columns={"start": "start_frame", "end": "f-end"})
 IN_SECONDS = labels(("a", 10.01, 20.02, "A"))
 
 
-@pytest.mark.parametrize("fps", [29.97, "29,97", "30000/1001", "29.97 fps", {"v_a.mp4": 29.97}])
+@pytest.mark.parametrize(
+    "fps",
+    [29.97, "29,97", "30000/1001", "29.97 fps", {"v_a.mp4": "29.97"}, Fraction(30000, 1001), pd.Series({"a": 29.97})],
+)
 def test_detections_in_frames_take_the_rate(fps):
     assert evaluate(IN_FRAMES, IN_SECONDS, fps=fps, tiou=0.999).mAP == [1]
     assert (
@@ -109,9 +134,20 @@ def test_detections_in_frames_take_the_rate(fps):
     )
 
 
+def test_detections_in_frames_take_their_own_rate_before_the_labels():
+    truth = {"database": {"a": {"fps": 25, "annotations": [{"segment": [10.01, 20.02], "label": "A"}]}}}
+    assert evaluate(IN_FRAMES.assign(fps=29.97), truth, tiou=0.999).mAP == [1]
+
+
 def test_a_rate_that_is_lacking_idle_or_given_twice_is_refused(tmp_path):
     twice = saved(tmp_path, "video,fps\na,25\na,30\n")
-    for fps, cause in ((None, "rate of a is not known"), ({"b": 25}, "no video"), (0, "above 0"), (twice, "line 3")):
+    for fps, cause in (
+        (None, "rate of a is not known"),
+        ({"b": 25}, "no video"),
+        (0, "above 0"),
+        (twice, "line 3"),
+        ({"a": 25, "a.mp4": 30}, "both"),
+    ):
         with pytest.raises(InputError, match=cause):
             evaluate(IN_FRAMES, IN_SECONDS, fps=fps)
     for score in (evaluate, recall):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from helpers import exactly, findings, tadbench
 
-from tadbench.harness import InputError, compare, evaluate, read_truth
+from tadbench.harness import InputError, compare, evaluate, export, read_truth
 
 ACTIONFORMER = "results/thumos14_detections/ActionFormer.json.gz"
 EPIC = "epic100/submission.json.gz", "epic100/EPIC_100_validation.csv.gz"
@@ -196,6 +196,13 @@ def test_ego4ds_release_and_its_challenge_submission(reference, tmp_path):
         perfect[clip].append({"label": label, "segment": [start, end], "score": 0})
     scores = evaluate({"detect_results": table, "retrieve_results": perfect}, flat)
     assert (scores.AP, scores.recall.at["1x"]) == (expected.AP, [1, 1, 1])
+    scores = evaluate({"detect_results": table, "retrieve_results": {}}, flat)
+    assert (scores.recall.at["5x"], findings(scores)["videos_without_results"].count) == ([0, 0, 0], 3)
+
+
+def test_export_refuses_what_its_formats_would_lose(reference, tmp_path):
+    with pytest.raises(InputError, match="holds more than"):
+        export(reference / EPIC[0], reference / EPIC[1], tmp_path / "out.json")
 
 
 def test_multithumos_as_it_is_released(reference, tmp_path):

@@ -157,6 +157,12 @@ def test_of_two_instances_that_tie_the_first_in_the_file_judges_a_detection():
         assert [mistake.kind for mistake in mistakes if mistake.count] == [kind]
 
 
+def test_a_rounded_duration_takes_no_instance_out_of_the_diagnosis(tmp_path):
+    truth = json_labels(tmp_path / "t.json", a=("test", (0, 10.04, "A")), b=("test", (0, 5, "A"), (7, 7, "A")))
+    diagnosis = evaluate(detections(("a", 0, 10, "A", 1), ("b", 0, 5, "A", 1)), truth, diagnose=True).diagnosis
+    assert (diagnosis.average_mAP_N, diagnosis.left_out, diagnosis.buckets["coverage"][-1].instances) == (1, 1, 2)
+
+
 def test_a_match_far_down_the_ranking_counts_as_a_miss():
     for misses, missed in ((18, 0), (19, 1)):  # The precision is 1/19, and then 0.05.
         found = detections(*[("a", 50, 60, "A", 0.9)] * misses, (*ONE, 0.1))
@@ -169,6 +175,8 @@ def test_a_match_far_down_the_ranking_counts_as_a_miss():
         ([], [(0, 6, 0.9), (0, 9, 0.5)], "lower, chiefly because it gives each instance its tightest"),
         ([(20, 30, "Ambiguous")], [(20, 30, 0.9), (0, 10, 0.5)], "higher, chiefly because it leaves out"),
         ([(20, 30, "A")], [(50, 60, 0.9), (0, 10, 0.8), (20, 30, 0.7)], "does not interpolate"),
+        ([], [(9, 1, 0.9)], "higher, chiefly because it puts the ends"),
+        ([], [(0, 10, 0.5), (50, 60, 0.5)], "ranks equal scores"),
     ],
 )
 def test_the_kits_score_comes_with_the_cause_of_its_difference(truth, found, cause):
