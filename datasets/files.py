@@ -132,7 +132,7 @@ def parse_json(path: Path | str, content: memoryview | msgspec.Raw, kind: type[T
             cause = f"a value{owner} is NaN or infinite. Every time and score must be a finite number"
         else:
             cause = "this is not valid JSON. Mend it there"
-        raise InputError(f"{path}, line {line}, near {near!r}: {cause}.") from None
+        raise InputError(f"{path}{place or f', line {line}'}, near {near!r}: {cause}.") from None
 
 
 def encoded(dictionary: Mapping[str, Any]) -> memoryview:

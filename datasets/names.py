@@ -10,7 +10,7 @@ from .errors import InputError, some
 
 VIDEO_SUFFIX = r"\.(mp4|m4v|mov|qt|3gp|3g2|mkv|webm|avi|ogg|ogv|mpg|mpeg|m2v|vob|ts|mts|m2ts|m2t|wmv|asf|flv|f4v|mxf)"
 SOUND_SUFFIX = r"\.(wav|mp3|flac|m4a|aac|opus)"
-_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+_INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 _SUFFIX = re.compile(VIDEO_SUFFIX + "$", re.IGNORECASE)
 
 
@@ -28,7 +28,7 @@ def same_videos(names: Iterable[str]) -> dict[str, str]:
 
 def loose(video: str) -> str:
     """What ids have in common that differ in a folder, a suffix, letter case or a spreadsheet's leading zeros."""
-    name = fold(_file_name(video_stem(video)))
+    name = fold(_file_name(video_stem(video))).rstrip(".")
     return class_id(name) or name
 
 

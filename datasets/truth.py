@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -67,6 +68,10 @@ class Truth:
         case or blanks are one class, unless their ids differ.
         """
         rows = Segments.of([(*span, 1.0) for span in spans], list(subset_of))
+        if not (finite := np.isfinite(rows.start) & np.isfinite(rows.end)).all():
+            raise InputError(
+                f"{source}, video {rows[~finite].used_videos[0]!r}: a time is NaN or infinite. Give a number."
+            )
         pairs = [(number, label.strip()) for number, label in dict.fromkeys(numbered)]
         ids_of = defaultdict(set)
         for number, label in pairs:
@@ -145,7 +150,7 @@ class Truth:
         """Videos whose ids are so alike that they may be one. Files of one name in different folders are not."""
         alike = defaultdict(list)
         for video in self.videos:
-            is_plain = "." not in video and "/" not in video and "\\" not in video and not video.isdigit()
+            is_plain = video.isascii() and not video.isdigit() and not re.search(r"[./\\ ]", video)
             alike[video.lower() if is_plain else loose(video)].append(video)
         return [own for own in alike.values() if len(own) > 1 and not all("/" in name or "\\" in name for name in own)]
 

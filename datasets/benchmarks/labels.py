@@ -140,12 +140,15 @@ def _read_table(path: Path, text: str) -> Truth:
         return truth
     try:
         sheet = Sheet(path, text, known)
-    except NoTable:
+    except NoTable as error:
         if truth := elan_text.read_labels(path, text):
             return truth
         if not text.strip():
             raise
-        sheet = Sheet(path, text, known, [layout for own in benchmarks for layout in own.table_layouts])
+        try:
+            sheet = Sheet(path, text, known, [layout for own in benchmarks for layout in own.table_layouts])
+        except NoTable:
+            raise error from None
     if boris.is_export(sheet):
         return boris.read_labels(sheet)
     if sheet.has(*via.HEADINGS):

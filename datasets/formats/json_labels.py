@@ -1,6 +1,5 @@
 """Labels as JSON with an entry for each video: ActivityNet's, MMAction2's and BSN's, and that of super-events."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -57,8 +56,6 @@ def read_labels(path: Path, top: JsonObject) -> Truth:
     for name, video in videos.items():
         triples = () if video.annotations else video.actions or ()
         for own in video.annotations or [_Annotation((start, end), label) for label, start, end in triples]:
-            if not math.isfinite(own.segment[0] + own.segment[1]):
-                raise InputError(f"{path}, video {name!r}: a segment's time is NaN or infinite. Give a number.")
             spans.append((name, *own.segment, str(own.label)))
             coverage.append(own.coverage)
             if own.label_id is not None:

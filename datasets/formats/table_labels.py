@@ -39,6 +39,11 @@ def read_labels(columns: Columns) -> Truth:
     pairs = dict.fromkeys(zip(table.text("label_id"), labels, strict=True))
     numbered = [(number, label) for cell, label in pairs if label and (number := class_id(cell))]
     truth = Truth.of(table.source, spans, subset_of, numbered=numbered)
+    if table.unit == "line" and (alike := [own for own in truth.namesakes() if not re.search(r"[/\\]", "".join(own))]):
+        first, second = alike[0][:2]
+        raise table.error(
+            videos.index(second), f"{second!r} may be the video {first!r}. Spell them alike, or rename one."
+        )
     truth = replace(truth, durations=table.per_video(videos, "videoduration"))
     if not table.in_frames:
         return truth

@@ -66,7 +66,8 @@ def read_csv(sheet: Sheet) -> Truth:
     table = sheet.read([*HEADINGS, *coordinates], _TIMES, (*coordinates, *_TIMES))
     regions = []
     for row, (files, values, z, xy) in enumerate(zip(*map(table.text, (*HEADINGS, *coordinates)), strict=True)):
-        times = [own[row] for own in table.numbers.values() if not np.isnan(own[row])]
+        times = [own[row] for own in table.numbers.values()]
+        times = [] if np.isnan(times[1:]).all() else times  # What has no end is a still frame, or the whole file.
         cells = f'{{"vid": 0, "z": {z or "[]"}, "xy": {xy or "[]"}, "av": {values or "{}"}}}'
         place = f", line {table.lines[row]}"
         region = parse_json(sheet.path, memoryview(cells.encode()), _Region, place)

@@ -184,6 +184,7 @@ def test_custom_labels_ignore_letter_case_and_refuse_a_video_in_two_subsets(tmp_
     ("content", "cause"),
     [
         ("video,start,end,label\na,1,2,A\nTotal,1,2,1", "row of totals"),
+        ("video,start,end,label\nkitchen,1,2,A\nKitchen.,3,4,A", "line 3: 'Kitchen.' may be the video 'kitchen'"),
         ("video;start_frame;end_frame;label\na;900;1.560;A", "thousands separator"),
         ("video,start_frame,end_frame,label,fps\na,1,2,A,25\na,3,4,A,30", "line 3: a already has the fps 25"),
         ('{"database": {"a": {"annotation": [{"segment": [1, 2], "label": "A"}]}}}', "key 'annotations'"),

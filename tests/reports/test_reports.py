@@ -41,7 +41,9 @@ def real(reference, tiny_run):
         synthetic=False,
         comparable=True,
         papers_method=True,
-        detection=evaluate(files / "thumos14_detections/CBR_THUMOS-14_IoU0.5.txt.gz", truth, diagnose=True),
+        detection=evaluate(
+            files / "thumos14_detections/CBR_THUMOS-14_IoU0.5.txt.gz", truth, protocol="thumos14", diagnose=True
+        ),
         proposals=recall(turn, truth, protocol="turn", units="frames", every_video=True),
         methods={},
         gate=[],
@@ -66,7 +68,7 @@ def comparison(reference, tmp_path_factory):
         f"CBR={files}/CBR_THUMOS-14_IoU0.5.txt.gz",
         f"CBR@0.7={files}/CBR_THUMOS-14_IoU0.7.txt.gz",
         *("--classes", f"S-CNN={reference}/thumos14/detclasslist_1to20.txt"),
-        *("--truth", reference / "thumos14", "--out", folder),
+        *("--truth", reference / "thumos14", "--protocol", "thumos14", "--out", folder),
     )
     return folder
 
@@ -138,11 +140,16 @@ def test_the_thumos14_verdicts_go_both_ways(real, reference):
     # CBR's file scores 30.98, a hair under its printed 31.0.
     assert outcomes(real)[3:5] == [False, True]
     windows = recall(files / "thumos14_proposals/SCNN-C3D_windows.txt.gz", truth, protocol="turn", units="frames")
-    turn = evaluate(files / "thumos14_detections/evalkit_Run-1.txt", truth)
+    turn = evaluate(files / "thumos14_detections/evalkit_Run-1.txt", truth, protocol="thumos14")
     assert outcomes(replace(real, detection=turn, proposals=windows))[:5] == [False] * 5
     own = files.parent / "thumos14/conversions/bsn_test_Annotation.csv"
     perfect = recall(own, truth, protocol="turn")
-    cbr = evaluate(files / "thumos14_detections/CBR_THUMOS-14_IoU0.5.txt.gz", truth, exclude=["video_test_0000270"])
+    cbr = evaluate(
+        files / "thumos14_detections/CBR_THUMOS-14_IoU0.5.txt.gz",
+        truth,
+        protocol="thumos14",
+        exclude=["video_test_0000270"],
+    )
     assert outcomes(replace(real, detection=cbr, proposals=perfect))[:5] == [True] * 5
 
 

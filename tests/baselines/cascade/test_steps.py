@@ -86,7 +86,8 @@ def test_the_oracle_reaches_090_on_the_real_thumos14_labels(reference):
     oracle = METHODS["oracle"](PAPER, None, truth)
     videos = [Video.regular(name, about.frames[name], about.fps[name]) for name in truth.videos]
     assert (
-        evaluate(as_segments({video.name: oracle.detect(video).detections for video in videos}), truth).at(0.5) >= 0.90
+        evaluate(as_segments({video.name: oracle.detect(video).detections for video in videos}), truth).by_kit().at(0.5)
+        >= 0.90
     )
 
 

@@ -38,7 +38,8 @@ def test_a_run_folder_holds_what_it_promises(tiny_run, small_sample):
     assert saved["provenance"].keys() >= {"versions", "hardware", "seed", "precision", "label_hashes"}
     assert list(saved["profile"]["stages"]) == ["decode", "coarse", "fine", "postprocess"]
     again = evaluate(tiny_run.folder / "detections.json", small_sample)
-    assert (again.mAP, again.synthetic) == (saved["detection"]["mAP"], True)
+    assert (again.official.mAP, again.synthetic) == (saved["detection"]["mAP"], True)
+    assert (again.protocol, saved["detection"]["protocol"]) == ("activitynet", "thumos14")
     assert saved["methods"]["detector-only"]["multiply_adds"] == saved["cost"]["measured"]["Cdec"]
     assert {verdict["outcome"] for verdict in saved["verdicts"]} == {"not tested"}
 
