@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -131,10 +132,10 @@ class Truth:
         """The classes of the whole data set."""
         return self.spans.labels
 
-    @property
+    @cached_property
     def videos(self) -> list[str]:
         """The videos of all subsets."""
-        return list(dict.fromkeys(video for videos in self.subsets.values() for video in videos))
+        return list(dict.fromkeys(chain.from_iterable(self.subsets.values())))
 
     @cached_property
     def instances(self) -> Segments:
@@ -148,10 +149,13 @@ class Truth:
 
     def namesakes(self) -> list[list[str]]:
         """Videos whose ids are so alike that they may be one. Files of one name in different folders are not."""
+        is_plain = not re.search(r"[^\w\n-]|^\d+$", "\n".join(self.videos), re.ASCII | re.MULTILINE)
+        keys = list(map(str.lower if is_plain else loose, self.videos))
+        if len(set(keys)) == len(keys):
+            return []
         alike = defaultdict(list)
-        for video in self.videos:
-            is_plain = video.isascii() and not video.isdigit() and not re.search(r"[./\\ ]", video)
-            alike[video.lower() if is_plain else loose(video)].append(video)
+        for key, video in zip(keys, self.videos, strict=True):
+            alike[key].append(video)
         return [own for own in alike.values() if len(own) > 1 and not all("/" in name or "\\" in name for name in own)]
 
     def sha256(self) -> str:

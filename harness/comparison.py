@@ -17,8 +17,6 @@ from tadbench.datasets.formats.class_lists import ClassesLike
 from tadbench.datasets.formats.results import ResultFile, SegmentsLike, read_results
 from tadbench.datasets.formats.side_files import Rates, VideoList
 from tadbench.datasets.segments import Floats
-from tadbench.reports.pages.comparison import comparison_page
-from tadbench.reports.render.page import write_page
 from tadbench.reports.results import Comparison, Effort, Entry, Results
 
 from .metrics import uncertainty
@@ -120,6 +118,9 @@ def compare(
         timelines=contested_timelines([entry.name for entry in ranked], [at_main[entry.name] for entry in ranked]),
     )
     if out:
+        from tadbench.reports.pages.comparison import comparison_page  # Only a report needs matplotlib.
+        from tadbench.reports.render.page import write_page
+
         progress("Writing the report", 0, 1)
         write_page(comparison_page(comparison), Path(out), {"comparison.json": comparison})
     return comparison

@@ -146,22 +146,23 @@ class Sheet(Columns):
         body, width = self._text[self._offset :], len(self.header)
         lines = io.StringIO(body.replace("\t", BLANKS) if self._separator == BLANKS else body)
         reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=True)
-        read, firsts = 0, dict[str, int]()
+        read, has_plain, marked = 0, False, None
+        probe = next((at for at, name in enumerate(self.header) if name in _NUMERIC), 0)
         try:
             for cells in reader:
                 line, is_one_line, read = self._skipped + read + 1, reader.line_num == read + 1, reader.line_num
-                if is_one_line and len(cells) == width and cells[0] in firsts:
-                    yield line, cells
-                elif row := self._tidy(line, cells, used):
-                    firsts.setdefault(row[0], line)
-                    firsts.pop("", None)
+                is_plain = is_one_line and len(cells) == width and cells[0][:1].isalnum() and cells[probe][:1].isdigit()
+                if row := cells if is_plain else self._tidy(line, cells, used):
+                    if is_plain or not re.match(COMMENT, row[0]):
+                        has_plain = True
+                    else:
+                        marked = marked or (line, row[0])
                     yield line, row
         except csv.Error as error:
             raise self._error(self._skipped + read + 1, f"{error}. Close the quote that opens here.") from None
-        marked = [cell for cell in firsts if re.match(COMMENT, cell)]
-        if marked and len(marked) < len(firsts):
-            problem = f"{marked[0][:60]!r} may be a name or a comment. Delete the row, or put another column first."
-            raise self._error(firsts[marked[0]], problem)
+        if marked and has_plain:
+            problem = f"{marked[1][:60]!r} may be a name or a comment. Delete the row, or put another column first."
+            raise self._error(marked[0], problem)
 
     def _tidy(self, line: int, cells: list[str], used: Collection[int]) -> list[str] | None:
         width = len(self.header)

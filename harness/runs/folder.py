@@ -17,7 +17,7 @@ from tadbench.datasets.folds import fold_folder
 from tadbench.datasets.formats.writing import JSON_OPENINGS
 from tadbench.datasets.ownership import is_replaceable, opens_with, refusal
 from tadbench.datasets.video.features import Layout
-from tadbench.reports.render.page import report_folder
+from tadbench.reports.render.folder import report_folder
 from tadbench.reports.results import CASCADE, FORMAT_VERSION, Results
 
 from .privacy import public

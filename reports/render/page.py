@@ -9,15 +9,12 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from tadbench.datasets.files import indented_json
-from tadbench.datasets.ownership import LEDGER, OutputFolder, opens_with
 
 from .figures import Plot
+from .folder import earlier_parts, report_folder
 from .tables import Table
 
 GENERATED = "Generated data: not a benchmark result."
-_PART = r"(tables|figures)/[\w-]+"
-_NUMBERS = {"comparison.json": b'{\n "format_version": 1,\n "synthetic": ', "paper.json": b'{\n "groups": [\n  [\n   {'}
-"""How the files of a page's numbers start."""
 
 
 @dataclass(frozen=True)
@@ -96,34 +93,4 @@ def write_page(page: Page, folder: Path, numbers: Mapping[str, object] = {}, *, 
     contents = {"report.html": html.encode()} | {name: text.encode() for name, text in files.items()}
     contents |= {name: indented_json(value) for name, value in numbers.items()}
     output = report_folder(folder, is_run=is_run)
-    earlier = [
-        name for name in (*output.listed, *_named_in(folder / "report.html")) if re.fullmatch(_PART + r"\.\w+", name)
-    ]
-    output.write(contents, earlier)
-
-
-def report_folder(folder: Path, *, is_run: bool = False) -> OutputFolder:
-    """A folder for a report. Without a ledger, an earlier page vouches for the files that it names.
-
-    A run of release 0.1.0 that was stopped just before its page has tables that nothing names.
-    """
-    named = _named_in(folder / "report.html")
-    stopped = is_run and not any((folder / name).exists() for name in ("report.html", LEDGER))
-
-    def is_own(path: Path) -> bool:
-        name = path.relative_to(folder).as_posix()
-        return opens_with(path, _NUMBERS[name]) if name in _NUMBERS else name in named or stopped
-
-    return OutputFolder(folder, is_own)
-
-
-def _named_in(page: Path) -> set[str]:
-    """A page of tadbench's, with the files that were written beside it; nothing for any other page."""
-    html = page.read_text("utf-8", "replace") if page.is_file() else ""
-    if not html.lstrip().startswith("<!doctype html>") or '<header>\n<p class="brand">tadbench</p>' not in html:
-        return set()
-    parts = re.findall(f"<code>({_PART})", html)
-    return {
-        page.name,
-        *(stem + s for stem, kind in parts for s in ((".csv", ".tex") if kind == "tables" else (".svg",))),
-    }
+    output.write(contents, earlier_parts(folder, output))

@@ -9,7 +9,7 @@ import pytest
 from helpers import detections, findings, labels, saved, tadbench
 
 from tadbench.datasets import files
-from tadbench.datasets.formats import results, sheets
+from tadbench.datasets.formats import json_results, results, sheets
 from tadbench.harness import InputError, evaluate, read_truth, recall
 
 ROWS = [("007", 1.5, 10.25, "NA", 0.9), ("1e5", 2.0, 4.0, "null", 1e-05)]
@@ -134,8 +134,8 @@ def test_a_large_table_keeps_every_bit_and_every_name(tmp_path, monkeypatch, sep
 
 @pytest.mark.parametrize("label", ["A", '}], "x": [{'])
 def test_a_large_json_file_reads_in_pieces_as_it_does_whole(tmp_path, monkeypatch, label):
-    monkeypatch.setattr(results, "_BYTES_AT_ONCE", 40)
-    table = {f"v{at}": [{"segment": [at, 9], "label": label, "score": 1}] * (at % 3) for at in range(9)}
+    monkeypatch.setattr(json_results, "_BYTES_AT_ONCE", 400)
+    table = {f"v{at}": [{"segment": [at, 9], "label": label, "score": 1}] * (at % 3) for at in range(600)}
     rows = [(video, *row["segment"], label, 1) for video, own in table.items() for row in own]
     for file in (
         {"results": table},
@@ -143,8 +143,9 @@ def test_a_large_json_file_reads_in_pieces_as_it_does_whole(tmp_path, monkeypatc
         {"old": {"results": {"z": table["v1"]}}, "results": table},
     ):
         assert read_segments(saved(tmp_path, json.dumps(file, indent=1))).rows() == rows
+    assert label != "A" or json_results.read_in_pieces(saved(tmp_path, json.dumps({"results": table})), True)
     with pytest.raises(InputError, match="'v1' more than once"):
-        read_segments(saved(tmp_path, json.dumps({"results": table}).replace("v8", "v1")))
+        read_segments(saved(tmp_path, json.dumps({"results": table}).replace("v598", "v1")))
 
 
 @pytest.mark.parametrize("name", ["big.txt", "big.txt.gz"])
