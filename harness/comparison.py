@@ -212,6 +212,6 @@ def _add_uncertainty(
     for entry in entries:
         own = np.mean([left_out[matchings[entry.name][level]][level] for level in common], axis=0)
         spreads.append(uncertainty.Spread.of(entry.mean, own))
-        entry.interval = uncertainty.interval(spreads[-1], rounds, seed)
+        entry.interval = uncertainty.interval(spreads[-1], len(groups), rounds, seed)
     for (first, second), difference in sorted(uncertainty.differences(spreads, seed).items()):
         entries[first].over[entries[second].name] = difference

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
@@ -50,7 +51,7 @@ def _labels(aligned: Aligned) -> Iterator[Finding]:
     duration = np.array([truth.durations.get(video, np.inf) for video in instances.videos])[instances.video]
     text = "starting after the video's end. No detector can find those, and they count as missed."
     yield from _finding("labels_past_end", instances.start >= duration, "instance", text)
-    text = "running past the end of its video. The label stands as it is, so a detection may need to run on too."
+    text = "running past the end of the video. Such a label stands, so a detection may need to run on too."
     outlasting = (instances.start < duration) & (instances.end > duration + 0.05)
     yield from _finding("labels_outlast_video", outlasting, "instance", text)
     yield from _finding("empty_labels", instances.end <= instances.start, "instance", "of zero or negative length.")
@@ -96,11 +97,13 @@ def audit_detections(matching: Matching) -> list[Finding]:
     findings += _class_map(aligned)
     per_class = np.diff(matching.class_starts)
     absent = matching.totals == 0
-    text = f"with no instance in this subset, and so not in the mean ({some(np.array(found.labels)[absent])})"
+    text = (
+        f"with no instance in this subset, and so not in the mean ({some(map(repr, compress(found.labels, absent)))})"
+    )
     text += f"; {counted(int(per_class[absent].sum()), 'detection')} with such a label."
     findings += _finding("absent_classes", absent, "class", text)
     unseen = (per_class == 0) & (matching.totals > 0)
-    text = f"with no detection, and so AP 0 ({some(np.array(found.labels)[unseen])})."
+    text = f"with no detection, and so AP 0 ({some(map(repr, compress(found.labels, unseen)))})."
     findings += _finding("classes_without_detections", unseen, "class", text)
     dropped = len(aligned.truth.instances) - len(matching.instances)
     findings += _finding("dropped_labels", dropped, "instance", "dropped by the protocol as repeated or empty.")

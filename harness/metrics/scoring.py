@@ -104,7 +104,8 @@ def _add_intervals(scores: DetectionScores, matching: Matching, rounds: int, see
     if finding := uncertainty.too_few(matching.aligned.truth):
         scores.audit.append(finding)
         return
-    left_out = uncertainty.leave_each_out(matching, uncertainty.video_groups([matching], seed))
+    groups = uncertainty.video_groups([matching], seed)
+    left_out = uncertainty.leave_each_out(matching, groups)
     spreads = map(uncertainty.Spread.of, [*scores.mAP, scores.average_mAP], [*left_out, left_out.mean(axis=0)])
-    *each, mean = (uncertainty.interval(spread, rounds, seed) for spread in spreads)
+    *each, mean = (uncertainty.interval(spread, len(groups), rounds, seed) for spread in spreads)
     scores.intervals = Intervals(rounds, seed, each, mean)

@@ -101,16 +101,16 @@ def _batches(rounds: int) -> Iterator[int]:
     return (min(_AT_ONCE, rounds - done) for done in range(0, rounds, _AT_ONCE))
 
 
-def interval(spread: Spread, rounds: int, seed: int) -> Interval:
+def interval(spread: Spread, videos: int, rounds: int, seed: int) -> Interval:
     """A 95% interval by the symmetric studentised bootstrap, stretched by the bias."""
     score, values, bias = spread
     rng, count = np.random.default_rng(seed), len(values)
     draws = (values[rng.integers(count, size=(size, count))] for size in _batches(rounds))
     ratios = np.concatenate([abs(own.mean(axis=1) - score) / (own.std(axis=1) + 1e-12) for own in draws])
-    # Where nearly all videos agree, the draws say little. Yet 3 in `count` might differ, unseen (the rule of three).
+    # Where nearly all videos agree, the draws say little. Yet 3 in that many might differ, unseen (the rule of three).
     reach = float(np.clip(np.quantile(ratios, 0.95) * np.sqrt(count - 1), 1.96, 4) * values.std() / np.sqrt(count - 1))
-    low = score - max(reach, 3 * score / count) - max(bias, 0)
-    high = score + max(reach, 3 * (1 - score) / count) - min(bias, 0)
+    low = score - max(reach, 3 * score / videos) - max(bias, 0)
+    high = score + max(reach, 3 * (1 - score) / videos) - min(bias, 0)
     return max(float(low), 0.0), min(float(high), 1.0)
 
 

@@ -47,7 +47,7 @@ def rates(videos, trials, seed, classes=3):
             for own in methods
         )
         tests = [uncertainty.differences([first, other], trial)[0, 1].p_value < 0.05 for other in others]
-        rows.append([first.score, *uncertainty.interval(first, 200, trial), *tests])
+        rows.append([first.score, *uncertainty.interval(first, videos, 200, trial), *tests])
     score, low, high, alarm, seen = np.array(rows).T
     return {
         "false alarms": alarm.mean(),

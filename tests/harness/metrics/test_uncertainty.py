@@ -32,8 +32,9 @@ def test_too_few_videos_give_no_interval_and_no_p_and_say_so(videos, tmp_path):
     assert "too few for an interval or a test" in (tmp_path / "report.html").read_text()
 
 
-def test_a_perfect_score_on_few_videos_is_not_certain():
-    assert evaluate(*perfect(20), bootstrap=100).intervals.average_mAP == pytest.approx((1 - 3 / 20, 1))
+@pytest.mark.parametrize("videos", [20, 1000])
+def test_a_perfect_score_is_as_certain_as_its_videos_make_it(videos):
+    assert evaluate(*perfect(videos), bootstrap=100).intervals.average_mAP == pytest.approx((1 - 3 / videos, 1))
 
 
 def test_p_is_the_share_of_swaps_and_grows_with_the_pairs():
