@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from tadbench.baselines.actionformer import recipe as actionformer
 from tadbench.baselines.method import Method, Progress, silent
 from tadbench.baselines.outside.importing import no_code_from
 from tadbench.baselines.outside.recipe import load_recipe
@@ -23,6 +24,7 @@ from tadbench.datasets.video.features import FEATURE_SUFFIX
 from tadbench.datasets.video.inputs import Inputs
 from tadbench.reports.results import CASCADE, Profile
 
+from .claims.actionformer import ACTIONFORMER, ActionFormerSetup
 from .claims.setup import saved_setup
 from .runs.assessment import as_segments, own_proposals
 from .runs.folder import Run, refuse_run_file
@@ -56,6 +58,12 @@ def loaded(
             setup: Setup = saved_setup(run.folder, identity, engine, precision)
         elif engine or precision:
             raise InputError(f"--engine and --precision are the cascade's, and this is a run of {identity.method!r}.")
+        elif identity.method == ACTIONFORMER:
+            if method not in (None, ACTIONFORMER):
+                raise InputError(f"{run.folder} is a run of ActionFormer. Leave --method out.")
+            own = actionformer.load_recipe(run.folder / "recipe.toml", identity.dataset)
+            own = msgspec.structs.replace(own, device="cpu" if own.device == "cpu" else "auto")
+            setup = ActionFormerSetup(own, identity.dataset)
         else:
             if method is None:
                 _log.warning(f"Loading the class {identity.method!r}, which the run names.")

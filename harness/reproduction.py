@@ -15,6 +15,7 @@ from tadbench.datasets.files import PathLike, write_json
 from tadbench.datasets.formats.side_files import VideoList
 from tadbench.reports.results import CASCADE, Results
 
+from .claims.actionformer import ACTIONFORMER, actionformer_setup
 from .claims.setup import UNSEEN, UnseenSetup, cascade_setup
 from .metrics.protocols import choose
 from .reporting import join, report, write_report
@@ -26,6 +27,7 @@ from .runs.running import run
 from .runs.setup import Setup
 
 MAX_SEEDS = 100
+_BUILT_IN = (CASCADE, ACTIONFORMER)
 
 
 @dataclass(frozen=True)
@@ -60,11 +62,11 @@ def reproduce(
     """Train and test a method, and write a run folder. The same call goes on with an interrupted run.
 
     Args:
-        dataset: "thumos14", "activitynet", "mpii-cooking", "generalization" or "custom".
+        dataset: A benchmark such as "thumos14" (docs/datasets.md), "custom" or "generalization".
         data: The folder with labels and videos or features; for "generalization", one for each benchmark by name.
             Without it, a generated sample is used.
-        method: "cascade", or your own as "MODULE:CLASS", as a class or as an instance (docs/extending.md).
-        recipe: A TOML file or, for the cascade, "paper", "quick" or "fast".
+        method: "cascade", "actionformer", or your own: "MODULE:CLASS", a class or an instance (docs/extending.md).
+        recipe: A TOML file, the name of a built-in method's own recipe, or a YAML file of ActionFormer's authors.
         settings: KEY=VALUE changes to the recipe.
         seed: The seed of the first weights and of the training.
         seeds: Several seeds, for one run each in a folder `seed<N>` and one report over them.
@@ -91,7 +93,7 @@ def reproduce(
     numbers = _seeds(seed, seeds)
     if options.weights and seeds is not None:
         raise InputError("--weights trains nothing, so --seeds would only repeat one result. Give one of the two.")
-    plan = make_plan(options, _setup(options, method, recipe, several=len(numbers) > 1))
+    plan = make_plan(*_setup(options, method, recipe, several=len(numbers) > 1))
     folder = Path(out or Path("runs", plan.stem + (f"-seed{seed}" if seeds is None else "-seeds")))
     places = {number: folder if seeds is None else folder / f"seed{number}" for number in numbers}
     if seeds is not None:
@@ -130,23 +132,25 @@ def _seeds(seed: int, seeds: str | Iterable[int] | None) -> list[int]:
     return numbers
 
 
-def _setup(options: Options, method: object, recipe: PathLike | None, *, several: bool) -> Setup:
+def _setup(options: Options, method: object, recipe: PathLike | None, *, several: bool) -> tuple[Options, Setup]:
     """Weights from a run bring its recipe along."""
     if options.weights and not options.weights.exists():
         raise InputError(f"--weights {options.weights}: there is no such file or folder.")
     if options.weights:
         Run(options.weights).refuse_seeds()
     source = Run.around(options.weights) if options.weights else None
-    is_cascade = isinstance(method, str) and method.lower() == CASCADE
-    if source and ((trained := source.identity().method) == CASCADE) != is_cascade:
+    built_in = method.lower() if isinstance(method, str) and method.lower() in _BUILT_IN else None
+    if source and (trained := source.identity().method) != built_in and (built_in or trained in _BUILT_IN):
         raise InputError(f"{options.weights} holds the weights of {trained}. Pass --method {trained}.")
     recipe = recipe or (source.folder / "recipe.toml" if source else None)
-    if is_cascade:
-        return cascade_setup(options, recipe)
+    if built_in == CASCADE:
+        return options, cascade_setup(options, recipe)
     if options.dataset not in BENCHMARKS:
         raise InputError(f"{options.dataset} is an experiment of the cascade's paper. Name a benchmark.")
+    if built_in == ACTIONFORMER:
+        return actionformer_setup(options, recipe)
     chosen = load_recipe(recipe, options.dataset, options.settings)
-    return OutsideSetup(method, chosen, options.dataset, several=several)
+    return options, OutsideSetup(method, chosen, options.dataset, several=several)
 
 
 def _of(seed: int, progress: Progress) -> Progress:

@@ -32,7 +32,7 @@ def import_class(name: str) -> type:
     """Import a method's class, from the current folder too. An error in the module's own code is let through."""
     parts = re.fullmatch(r"(\w+(?:\.\w+)*):(\w+(?:\.\w+)*)", name)
     if not parts or "__main__" in parts[1].split(".")[1:]:
-        raise InputError(f"There is no method {name!r}. Give cascade, or MODULE:CLASS, like my_models:MyDetector.")
+        raise InputError(f"There is no method {name!r}. Give cascade, actionformer, or your own as MODULE:CLASS.")
     module, here = parts[1], str(Path.cwd())
     if here not in sys.path:
         sys.path.insert(0, here)  # It stays, as the class may import more of its neighbours later.

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -34,6 +35,12 @@ class Task:
     precision: Precision
     draw: Callable[[int], list[Tensor]]
     loss: Callable[[nn.Module, Sequence[Tensor]], Tensor]
+    pace: Callable[[int], float] = lambda step: 1.0
+    """A further factor on each step's learning rate."""
+    decays_vectors: bool = True
+    """Whether weight decay reaches biases, norms and scales too."""
+    average: float = 0.0
+    """The decay of a moving average of the weights, which is then the result."""
 
 
 class Trainer:
@@ -44,31 +51,49 @@ class Trainer:
         network, schedule = task.network.to(device).train(), task.schedule
         self._model = DistributedDataParallel(network) if processes() > 1 else network
         shared = {"lr": schedule.learning_rate, "weight_decay": schedule.weight_decay}
+        self._weights = list(network.parameters())
+        self._averages = [own.detach().clone() for own in self._weights if task.average]
+        groups: list[dict[str, Any]] = [
+            {"params": [own for own in self._weights if task.decays_vectors or own.dim() > 1]}
+        ]
+        if not task.decays_vectors:
+            groups.append({"params": [own for own in self._weights if own.dim() <= 1], "weight_decay": 0.0})
         self._optimizer: torch.optim.Optimizer = (
-            torch.optim.SGD(network.parameters(), momentum=schedule.momentum, **shared)  # type: ignore[arg-type]
+            torch.optim.SGD(groups, momentum=schedule.momentum, **shared)  # type: ignore[arg-type]
             if schedule.optimizer == "sgd"
-            else torch.optim.AdamW(network.parameters(), betas=(schedule.momentum, 0.999), fused=True, **shared)  # type: ignore[arg-type]
+            else torch.optim.AdamW(groups, betas=(schedule.momentum, 0.999), fused=True, **shared)  # type: ignore[arg-type]
         )
 
     def step(self, number: int, batch: Sequence[Tensor]) -> float:
         """Learn from one batch, and give its loss."""
         schedule = self._task.schedule
-        self._optimizer.param_groups[0]["lr"] = schedule.learning_rate * 0.1 ** (number // schedule.decay_every)
+        for group in self._optimizer.param_groups:
+            group["lr"] = schedule.learning_rate * 0.1 ** (number // schedule.decay_every) * self._task.pace(number)
         self._optimizer.zero_grad()
         with synchronised(self._task.network):
             with torch.autocast(self._device.type, torch.bfloat16, self._bf16):
                 loss = self._task.loss(self._model, [upload(tensor, self._device) for tensor in batch])
             loss.backward()
         if schedule.clip_norm:
-            nn.utils.clip_grad_norm_(self._model.parameters(), schedule.clip_norm)
+            nn.utils.clip_grad_norm_(self._weights, schedule.clip_norm)
         self._optimizer.step()
+        if self._averages:
+            with torch.no_grad():
+                torch._foreach_lerp_(self._averages, self._weights, 1 - self._task.average)  # type: ignore[arg-type]
         return total(loss).item() / processes()
+
+    def finish(self) -> None:
+        """Give the network its averaged weights, if it has any."""
+        for weight, average in zip(self._weights, self._averages, strict=False):
+            weight.detach().copy_(average)
 
     def state(self) -> dict[str, Tensor]:
         """The weights and the optimiser's state, by flat names."""
         moments = self._optimizer.state_dict()["state"]
-        return {f"network/{name}": tensor for name, tensor in self._task.network.state_dict().items()} | {
-            f"optimizer/{index}/{name}": tensor for index, own in moments.items() for name, tensor in own.items()
+        return {
+            **{f"network/{name}": tensor for name, tensor in self._task.network.state_dict().items()},
+            **{f"optimizer/{index}/{name}": tensor for index, own in moments.items() for name, tensor in own.items()},
+            **{f"average/{index}": tensor for index, tensor in enumerate(self._averages)},
         }
 
     def restore(self, state: dict[str, Tensor]) -> None:
@@ -79,6 +104,8 @@ class Trainer:
             match key.split("/"):
                 case ["network", name]:
                     weights[name] = tensor
+                case ["average", index]:
+                    self._averages[int(index)].copy_(tensor)
                 case ["optimizer", index, name]:
                     moments.setdefault(int(index), {})[name] = tensor
         self._task.network.load_state_dict(weights)
@@ -120,5 +147,6 @@ def train(
             if rank() == 0 and time.monotonic() - saved >= checkpoint_seconds:
                 save_tensors(checkpoint, trainer.state() | {"log": torch.tensor(log, dtype=torch.float64)})
                 saved = time.monotonic()
+    trainer.finish()
     progress(steps)
     return {name: [row[column] for row in log] for column, name in enumerate(("loss", "seconds", "waiting"))}

@@ -66,7 +66,7 @@ def sample(seed: int, scale: float) -> Layout:
 BENCHMARK = Benchmark(
     name="activitynet",
     title="ActivityNet",
-    label_files=(LABEL_FILE,),
+    label_files=(LABEL_FILE, r"anet1\.3_\w+_filtered\.json(\.gz)?"),
     example="activity_net.v1-3.min.json",
     folds=partial(single_fold, train="training", test="validation"),  # The test labels are not public.
     find_labels=find_labels,

@@ -195,7 +195,7 @@ def sample(seed: int, scale: float) -> Layout:
 BENCHMARK = Benchmark(
     name="thumos14",
     title="THUMOS14",
-    label_files=(LABEL_FILE,),
+    label_files=(LABEL_FILE, r"thumos14\.json(\.gz)?"),
     example="BaseballPitch_test.txt",
     folds=partial(single_fold, train="val", test="test"),  # The convention: its training set is trimmed.
     find_labels=read_labels,

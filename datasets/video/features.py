@@ -6,7 +6,7 @@ import hashlib
 import zipfile
 import zlib
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated
@@ -85,6 +85,11 @@ class Features:
     def positions(self, seconds: ArrayLike) -> Floats:
         """The positions, counted in steps, of times."""
         return (np.asarray(seconds, float) - self.first) / self.step
+
+    def resized(self, steps: int) -> Features:
+        """The timing of the same frames in another number of steps. `features` stays the file's array."""
+        step = (2 * self.first + (self.steps - 1) * self.step) / steps
+        return replace(self, steps=steps, first=step / 2, step=step)
 
     def head(self, frames: int) -> Features:
         """Features are never cut short."""

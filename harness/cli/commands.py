@@ -75,8 +75,8 @@ def _need_models(
 def reproduce(
     dataset: Annotated[str, Argument(help=f"One of {', '.join(BENCHMARKS)}, or generalization.")],
     data: Annotated[list[str] | None, Option(metavar="[NAME=]DIR", help="Default: a generated sample.")] = None,
-    method: Annotated[str, Option(metavar="cascade|MODULE:CLASS", help="The cascade, or your own class.")] = "cascade",
-    recipe: Annotated[str | None, Option(help="FILE.toml or, for the cascade, paper, quick or fast.")] = None,
+    method: Annotated[str, Option(metavar="NAME|MODULE:CLASS", help="cascade, actionformer or yours.")] = "cascade",
+    recipe: Annotated[str | None, Option(help="A built-in recipe, FILE.toml, or ActionFormer's YAML.")] = None,
     settings: Settings = None,
     seed: Seed = 0,
     seeds: Annotated[str | None, Option(metavar="0,1,2", help="One run for each seed, and one report.")] = None,

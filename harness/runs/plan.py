@@ -18,6 +18,7 @@ from tadbench.datasets.formats.side_files import VideoList, read_video_list
 from tadbench.datasets.formats.video_scores import VideoScores, read_video_scores
 from tadbench.datasets.names import match_videos
 from tadbench.datasets.synthetic import sample
+from tadbench.reports.results import CASCADE
 
 from .folder import Identity, Run
 from .setup import Setup
@@ -103,7 +104,7 @@ class Plan:
         words = ["tadbench", "reproduce", options.dataset]
         for name, data in options.folders.items():
             words += ["--data", f"{name}={data}" if len(options.folders) > 1 else str(data)]
-        words += ["--method", setup.method] * (":" in setup.method)
+        words += ["--method", setup.method] * (setup.method != CASCADE)
         words += ["--recipe", setup.built_in or str(folder / "recipe.toml")]
         words += [word for setting in options.settings for word in ("--set", setting)] + ["--seed", str(self.seed)]
         is_listed = options.exclude is not None and not isinstance(options.exclude, str | os.PathLike)

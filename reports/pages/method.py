@@ -1,4 +1,4 @@
-"""The report on runs of users' own methods."""
+"""The report on runs of any method but the cascade."""
 
 from tadbench.datasets.errors import counted
 from tadbench.reports.render.figures import Palette

@@ -1,0 +1,1 @@
+"""ActionFormer (Zhang, Wu and Li, ECCV 2022), on features."""
