@@ -53,9 +53,9 @@ def test_the_authors_checkpoint_gives_their_detections(reference, hapt, tmp_path
 
 @pytest.mark.slow
 def test_a_short_training_learns_hapt(hapt, tmp_path):
-    settings = ["features.stride=25", "features.window=50", "training.steps=400", "training.learning_rate=0.003"]
+    settings = ["features.stride=25", "features.window=50", "training.steps=250", "training.learning_rate=0.003"]
     run = reproduce("custom", hapt, method="actionformer", settings=settings, out=tmp_path)
-    assert run.results.detection.average_mAP > 0.6
+    assert run.results.detection.average_mAP > 0.8  # Four seeds gave 0.90 to 0.92.
 
 
 @pytest.fixture
