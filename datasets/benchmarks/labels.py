@@ -57,7 +57,7 @@ def find_labels(benchmark: Benchmark, root: Path) -> Truth:
     paths = next(filter(None, (find(root, pattern) for pattern in benchmark.label_files)), None)
     if not paths:
         raise InputError(
-            f"{root} holds no label file of {benchmark.title}, such as {benchmark.example} (docs/datasets.md)."
+            f"{root} holds no {benchmark.title} label file, such as {benchmark.example} (docs/datasets.md)."
         )
     return replace(joined(root, [read_file(path) for path in paths]), benchmark=benchmark.name)
 
